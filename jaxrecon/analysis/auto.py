@@ -1,0 +1,181 @@
+"""The `auto` method: a pilot learns a reference and a plan, then independent chains follow it."""
+
+import math
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.runs import Run, Runner, Weighted
+from jaxrecon.analysis.settings import Sampler
+from jaxrecon.sampling import (
+    Mixture,
+    Mover,
+    Path,
+    Schedule,
+    direct_schedule,
+    pilot,
+    respace,
+    weights,
+)
+
+BATCH = 16_384  # Chains in every direct call, so that scan, pilot and production compile once.
+_MOVING_BATCH = 4096
+_MAX_ROUNDS = 30
+_MAX_ATTEMPTS = 4
+_MAX_CHAINS = 2**22
+_MEMORY = 3  # Rounds that each fit learns from, so that one unlucky round forgets no mode.
+_LEAST_DIRECT_EFFICIENCY = 0.01  # Below it, moves are a better use of time than more chains.
+_SUMMARY_ESS = 10_000  # On top of what the evidence needs: for tails, quantiles and maps.
+_SD_ERROR = 0.03
+
+_fit_reference = jax.jit(pilot.fit_reference)
+_temper = eqx.filter_jit(pilot.temper)
+
+
+def run_auto(
+    runner: Runner, path: Path, settings: Sampler, scan: tuple[Mixture, int] | None = None
+) -> Run:
+    """`scan` is a reference that covers every mode, and how many points to try from it.
+
+    Without one, the search starts with a tempered run from the prior.
+    """
+    num_moves = settings.num_moves or _usual_moves(path)
+    runner.progress("Searching")
+    if scan is None:
+        found = _tempered(runner, path, num_moves, 0.7)[0]
+    else:
+        found = _direct(runner, path.starting_from(scan[0]), math.ceil(scan[1] / BATCH)).particles
+    history = [_thin(runner, runner.check(found))]
+    mixture, efficiency = _refine(runner, path, history)
+
+    moving = efficiency < _LEAST_DIRECT_EFFICIENCY or settings.reference_blur > 1
+    moving = moving if settings.num_stages is None else settings.num_stages > 1
+    wanted_ess = 2 / settings.error_target**2 + _SUMMARY_ESS
+    attempt = 0
+    while True:
+        start = path.starting_from(
+            mixture.widened(settings.reference_blur) if settings.reference_blur > 1 else mixture
+        )
+        if moving:
+            run = _annealed(runner, start, settings.num_stages, num_moves, wanted_ess)
+        else:
+            runner.progress("Sampling")
+            run = _direct(runner, start, _num_batches(wanted_ess, efficiency, BATCH))
+        runner.check_precision(runner.check(run.particles))
+        error = float(weights.evidence(run.particles.log_weight).error)
+        attempt += 1
+        if attempt == _MAX_ATTEMPTS or (
+            error <= settings.error_target and _sd_error(run.particles) <= _SD_ERROR
+        ):
+            break
+        # Adding chains to this run until it passed would bias it. So learn from it, and start anew.
+        history.append(_thin(runner, run.particles))
+        mixture = _fit(runner, history)
+        wanted_ess *= 1.5
+        if error > settings.error_target:
+            num_moves *= 1 + (moving and settings.num_moves is None)
+            moving |= attempt > 1 and settings.num_stages is None
+
+    if error > settings.error_target:
+        run.converged = False
+        run.warnings.append(
+            f"Not converged: after {attempt} runs the error of ln Z is {error:.2g}, above its target of "
+            f"{settings.error_target:g}, and the weights are worth {run.particles.ess:.0f} draws. "
+            "Narrow the prior, or try other seeds to see how far they agree."
+        )
+    return run
+
+
+def _refine(runner: Runner, path: Path, history: list[Weighted]) -> tuple[Mixture, float]:
+    """Fit, draw and fit again, until the draws are efficient or stop getting better."""
+    best_level, stalled, efficient = -np.inf, 0, 0
+    mixture = best = _fit(runner, history)
+    for number in range(_MAX_ROUNDS):
+        runner.progress(f"Refining, round {number + 1}")
+        trial = _direct(runner, path.starting_from(mixture)).particles
+        history.append(trial)
+        # While one point holds all the weight, a lower rank still shows progress.
+        level = np.partition(trial.log_weight, -pilot.LEAST_FIT_ESS)[-pilot.LEAST_FIT_ESS]
+        stalled = 0 if level > best_level + 0.1 else stalled + 1
+        if level > best_level:
+            best, best_level = mixture, level
+        efficient += trial.ess >= pilot.LEAST_FIT_ESS
+        if stalled >= 3 and not efficient:
+            return best, trial.ess / BATCH
+        mixture = _fit(runner, history)
+        if efficient >= 3 or stalled >= 4:
+            break
+    return mixture, max(trial.ess for trial in history[-2:]) / BATCH
+
+
+def _annealed(
+    runner: Runner, path: Path, num_stages: int | None, num_moves: int, wanted_ess: float
+) -> Run:
+    runner.progress("Planning the schedule")
+    schedule = _tempered(runner, path, num_moves, 0.9)[1]
+    if num_stages is not None:
+        schedule = respace(schedule, num_stages)
+    mover = _mover(num_moves)
+    efficiency = runner.run(path, schedule, mover, _MOVING_BATCH).particles.ess / _MOVING_BATCH
+    runner.progress("Annealing")
+    num_batches = min(
+        _num_batches(wanted_ess, efficiency, _MOVING_BATCH), 32 + math.ceil(wanted_ess / 1000)
+    )
+    return runner.run(path, schedule, mover, _MOVING_BATCH, num_batches)
+
+
+def _tempered(
+    runner: Runner, path: Path, num_moves: int, ess_fraction: float
+) -> tuple[Weighted, Schedule]:
+    particles, schedule = _temper(
+        runner.key(), path, _mover(num_moves), _MOVING_BATCH, to_device(ess_fraction)
+    )
+    return runner.check(runner.collect(particles)), schedule
+
+
+def _direct(runner: Runner, path: Path, num_batches: int = 1) -> Run:
+    return runner.run(path, direct_schedule(), Mover(), BATCH, num_batches)
+
+
+def _mover(num_moves: int) -> Mover:
+    return Mover(num_moves=to_device(num_moves, int))
+
+
+def _usual_moves(path: Path) -> int:
+    dim = jax.eval_shape(lambda: path.prior.sample(jax.random.key(0), 1)).shape[1]
+    return max(5, dim)
+
+
+def _num_batches(wanted_ess: float, efficiency: float, size: int) -> int:
+    return max(
+        2,
+        math.ceil(min(wanted_ess / max(efficiency, _LEAST_DIRECT_EFFICIENCY), _MAX_CHAINS) / size),
+    )
+
+
+def _fit(runner: Runner, history: list[Weighted]) -> Mixture:
+    return _fit_reference(runner.key(), *_thin(runner, Weighted.join(history[-_MEMORY:])))
+
+
+def _thin(runner: Runner, particles: Weighted) -> Weighted:
+    """Exactly `BATCH` particles that stand for all, by priority sampling (Duffield et al., 2007)."""
+    position, log_weight, log_likelihood = particles
+    if log_weight.size <= BATCH:
+        rows = np.arange(BATCH) % log_weight.size
+        return Weighted(position[rows], log_weight[rows], log_likelihood[rows])
+    priority = log_weight + runner.rng.standard_exponential(log_weight.size, np.float32)
+    order = np.argpartition(-priority, BATCH)
+    rows = order[:BATCH]
+    return Weighted(
+        position[rows], np.maximum(log_weight[rows], priority[order[BATCH]]), log_likelihood[rows]
+    )
+
+
+def _sd_error(particles: Weighted) -> float:
+    """The worst relative error of a coordinate's sd, which a rare far particle can rule."""
+    weight = weights.normalise(particles.log_weight)
+    square = (particles.position - weight @ particles.position) ** 2
+    excess = square / np.maximum(weight @ square, 1e-30) - 1
+    return float(np.sqrt(weight**2 @ excess**2).max() / 2)

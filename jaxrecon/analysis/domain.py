@@ -1,0 +1,126 @@
+"""The prior's extent in space and time, and the part of the fields that it needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from jaxrecon.analysis.settings import Bounds, Source
+from jaxrecon.io.errors import InputError
+from jaxrecon.io.fields import spacing
+from jaxrecon.io.samples import refuse_samples
+
+HOUR = np.timedelta64(3600, "s")
+_SLACK = 1e-3  # Of a cell: bounds that differ from the grid's only by rounding are inside it.
+
+
+@dataclass(frozen=True)
+class Span:
+    """A run of `count` cells or steps from index `first`. Longitude indices wrap around."""
+
+    first: int
+    count: int
+    origin: float  # The first cell's centre, in the prior's degrees; or the first step's start, in hours.
+    step: float
+
+    @property
+    def coordinates(self) -> np.ndarray:
+        return self.origin + self.step * np.arange(self.count)
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Hours count from `start`. Without a grid, the fields are for one site."""
+
+    start: np.datetime64
+    hours: float
+    steps: Span
+    lon: Bounds | None = None
+    lat: Bounds | None = None
+    columns: Span | None = None
+    rows: Span | None = None
+
+
+def find_domain(source: Source, samples: xr.Dataset, labels: xr.Dataset, origin: str) -> Domain:
+    """`labels` are the coordinates of the samples' fields, in the samples' order."""
+    start, hours, steps = _period(source, samples, labels, origin)
+    lon, lat = source.bounds("lon"), source.bounds("lat")
+    if "lon" not in labels.dims:
+        if any(bounds and bounds[0] != bounds[1] for bounds in (lon, lat)):
+            raise InputError(
+                f"{origin}: the fields in {labels.attrs['origin']} are for one site, so source.lon and "
+                "source.lat cannot be ranges. Remove them, or give gridded fields."
+            )
+        return Domain(start, hours, steps)
+    lon, columns = _extent("lon", lon, labels, origin)
+    lat, rows = _extent("lat", lat, labels, origin)
+    return Domain(start, hours, steps, lon, lat, columns, rows)
+
+
+def _extent(
+    name: str, bounds: Bounds | None, labels: xr.Dataset, origin: str
+) -> tuple[Bounds, Span]:
+    centres = labels[name].values
+    step = float(spacing(centres))
+    low, high = bounds or (float(centres[0]), float(centres[-1]))
+    first_centre, periodic = centres[0], False
+    if name == "lon":
+        first_centre += 360 * np.floor((low - first_centre + step / 2 + _SLACK * step) / 360)
+        periodic = abs(step * centres.size - 360) < 0.02 * step
+    begin, end = (low - first_centre) / step, (high - first_centre) / step
+    # The outer half of an edge cell takes that cell's value.
+    if not periodic and (begin < -0.5 - _SLACK or end > centres.size - 0.5 + _SLACK):
+        raise InputError(
+            f"{origin}: source.{name} runs from {low:g} to {high:g}, outside the fields in "
+            f"{labels.attrs['origin']}, whose cell centres run from {centres[0]:g} to {centres[-1]:g}. "
+            f"Narrow source.{name}, or compute the fields over a larger region."
+        )
+    first, last = int(np.floor(begin + _SLACK)), int(np.ceil(end - _SLACK))
+    if not periodic:
+        first, last = min(max(first, 0), centres.size - 2), min(last, centres.size - 1)
+    return (low, high), Span(
+        first, max(last - first, 1) + 1, float(first_centre + first * step), step
+    )
+
+
+def _period(
+    source: Source, samples: xr.Dataset, labels: xr.Dataset, origin: str
+) -> tuple[np.datetime64, float, Span]:
+    centres = labels["time"].values
+    step = spacing(centres)
+    begin, end = centres[0] - step / 2, centres[-1] + step / 2
+    known_from = labels["known_from"].values if "known_from" in labels.coords else np.array([begin])
+    slack = _SLACK * step
+    if period := source.period():
+        start, stop = (np.datetime64(time.to_pydatetime(warn=False), "us") for time in period)
+        if start < (begin - slack).astype("M8[us]") or stop > (end + slack).astype("M8[us]"):
+            raise InputError(
+                f"{origin}: source.time runs from {_utc(start)} to {_utc(stop)}, outside the fields in "
+                f"{labels.attrs['origin']}, which run from {_utc(begin)} to {_utc(end)}. "
+                "Narrow source.time, or compute the fields over a longer period."
+            )
+        refuse_samples(
+            samples,
+            known_from > start + slack,
+            f"its field is unknown at {_utc(start)}, where source.time in {origin} begins. Begin at "
+            f"{_utc(known_from.max())} or later, compute the field further back, or remove the row.",
+        )
+    else:
+        last_detection = samples["stop"].values[samples["detected"].values].max()
+        start, stop = known_from.max(), np.fmin(end, last_detection)
+    stops = samples["stop"].values
+    if (stops[samples["detected"].values] <= start).all():
+        refuse_samples(
+            samples,
+            samples["detected"].values,
+            f"this detection ends before {_utc(start)}, the earliest release that source.time and all "
+            f"the fields in {labels.attrs['origin']} allow. Check the times, or remove later samples.",
+        )
+    first = int(np.clip(np.floor((start - begin) / step + _SLACK), 0, centres.size - 1))
+    count = max(int(np.ceil((stop - begin) / step - _SLACK)) - first, 1)
+    steps = Span(first, count, float((begin + first * step - start) / HOUR), float(step / HOUR))
+    return np.datetime64(start, "ns"), float((stop - start) / HOUR), steps
+
+
+def _utc(time: np.datetime64) -> str:
+    return f"{time.astype('M8[m]')}Z"

@@ -1,0 +1,28 @@
+"""The `published` method: the paper's schedule, from the prior."""
+
+from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.runs import Run, Runner
+from jaxrecon.analysis.settings import Sampler
+from jaxrecon.sampling import Mover, Path, published_schedule
+
+_LEAST_ESS = 100
+
+
+def run_published(runner: Runner, path: Path, settings: Sampler) -> Run:
+    limit = None if settings.r_hat_limit is None else to_device(settings.r_hat_limit)
+    mover = Mover(num_moves=to_device(settings.num_moves or 1, int), r_hat_limit=limit)
+    runner.progress("Annealing")
+    run = runner.run(path, published_schedule(), mover, settings.num_chains)
+    runner.check_precision(runner.check(run.particles))
+    if (ess := run.particles.ess) < max(_LEAST_ESS, 0.02 * settings.num_chains):
+        run.converged = False
+        run.warnings.append(
+            f"Not converged: the weights have collapsed, and {settings.num_chains} chains are worth only "
+            f"{ess:.1f} draws. Neither ln Z, its error nor the posterior can be trusted. Use the method auto."
+        )
+    if run.unmixed_stages:
+        run.warnings.append(
+            f"At {run.unmixed_stages} stages, R-hat was still above {settings.r_hat_limit} after the most "
+            "moves allowed. The weights remain valid."
+        )
+    return run

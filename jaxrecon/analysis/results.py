@@ -1,0 +1,92 @@
+"""The part of a result that every annealing run has."""
+
+import json
+from collections.abc import Mapping
+from importlib.metadata import version
+from functools import cache
+
+import numpy as np
+import xarray as xr
+
+from jaxrecon.analysis.runs import Run
+from jaxrecon.sampling import weights
+
+FORMAT_VERSION = 1
+QUANTILES = (0.025, 0.5, 0.975)
+_DRAW_SHAPE = (4, 1000)
+
+
+def equal_weight_rows(run: Run, rng: np.random.Generator) -> np.ndarray:
+    """Rows of the particles over (chain, draw), in random order."""
+    weight = weights.normalise(run.particles.log_weight.astype(float))
+    return rng.permutation(weights.resample(weight, np.prod(_DRAW_SHAPE), rng.random())).reshape(
+        _DRAW_SHAPE
+    )
+
+
+def result_groups(
+    run: Run, parameters: Mapping[str, np.ndarray], rows: np.ndarray, attrs: Mapping[str, object]
+) -> dict[str, xr.Dataset]:
+    """`parameters` has each particle's values, and `rows` picks the equal-weight draws."""
+    log_weight, log_likelihood = (
+        run.particles.log_weight.astype(float),
+        run.particles.log_likelihood,
+    )
+    evidence, weight = weights.evidence(log_weight), weights.normalise(log_weight)
+    warnings = list(run.warnings)
+    if run.acceptance == 0:
+        warnings.append(
+            "No MT-DREAM(ZS) move was accepted, so the chains never left their first draws."
+        )
+    root = {
+        "format_version": FORMAT_VERSION,
+        "log_evidence": float(evidence.log_evidence),
+        "log_evidence_error": float(evidence.error),
+        "information_gain": float(weights.information_gain(log_weight, log_likelihood)),
+        "ess": float(evidence.ess),
+        "converged": int(run.converged),
+        "warnings": json.dumps(warnings),
+        "num_chains": weight.size,
+        "num_stages": run.num_stages,
+        "acceptance": run.acceptance,
+        "versions": _versions(),
+    }
+    columns = [values.astype(float) for values in parameters.values()]
+    mean, sd = np.transpose([weights.mean_and_sd(values, weight) for values in columns])
+    quantiles = [weights.quantiles(values, weight, np.array(QUANTILES)) for values in columns]
+    summary = xr.Dataset(
+        {
+            "mean": ("parameter", mean),
+            "sd": ("parameter", sd),
+            "quantiles": (("parameter", "level"), quantiles),
+        },
+        {"parameter": list(parameters), "level": list(QUANTILES)},
+    )
+    posterior = xr.Dataset(
+        {name: (("chain", "draw"), values[rows]) for name, values in parameters.items()},
+        {"chain": np.arange(rows.shape[0]), "draw": np.arange(rows.shape[1])},
+    )
+    weighted = {
+        **parameters,
+        "log_weight": run.particles.log_weight,
+        "log_likelihood": log_likelihood,
+    }
+    particles = xr.Dataset({name: ("particle", values) for name, values in weighted.items()})
+    return {
+        "/": xr.Dataset(attrs=root | dict(attrs)),
+        "posterior": posterior,
+        "particles": particles,
+        "summary": summary,
+    }
+
+
+def as_json(value: object) -> str:
+    """NetCDF attributes cannot nest."""
+    return json.dumps(
+        value, default=lambda item: item.item() if isinstance(item, np.number) else str(item)
+    )
+
+
+@cache
+def _versions() -> str:
+    return json.dumps({name: version(name) for name in ("jaxrecon", "jax", "numpy", "xarray")})

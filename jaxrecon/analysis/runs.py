@@ -1,0 +1,114 @@
+"""Batches of annealing chains, launched from the host and gathered there."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.random as jr
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from jaxrecon.io.errors import InputError
+from jaxrecon.sampling import Mover, Particles, Path, Schedule, anneal, weights
+from jaxrecon.sampling.annealing import Tally
+
+_anneal = eqx.filter_jit(anneal)
+
+
+class SamplingError(InputError):
+    """A likelihood that cannot be sampled: NaN, zero everywhere, or too coarsely rounded."""
+
+
+class Weighted(NamedTuple):
+    position: np.ndarray
+    log_weight: np.ndarray
+    log_likelihood: np.ndarray
+
+    @staticmethod
+    def join(parts: Sequence["Weighted"]) -> "Weighted":
+        return Weighted(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+    @property
+    def ess(self) -> float:
+        return float(weights.effective_size(self.log_weight))
+
+
+@dataclass
+class Run:
+    """The particles that make a result, and how they were made."""
+
+    particles: Weighted
+    num_stages: int
+    acceptance: float  # NaN if no move was needed.
+    unmixed_stages: int
+    converged: bool = True
+    warnings: list[str] = field(default_factory=list)
+
+
+class Runner:
+    """Hands out independent random streams, and stops a run whose likelihood fails.
+
+    `describe` puts a position into words for messages, and `progress` is told of each step.
+    """
+
+    def __init__(
+        self, seed: int, describe: Callable[[np.ndarray], str], progress: Callable[[str], object]
+    ) -> None:
+        if not 0 <= seed < 2**31:
+            raise InputError(f"The seed is {seed}. Use a whole number from 0 to {2**31 - 1}.")
+        # On a CPU, Philox is several times faster than the default generator.
+        self._key, self._count = jr.key(seed, impl="philox4x32"), 0
+        self.rng, self.describe, self.progress = np.random.default_rng(seed), describe, progress
+
+    def key(self) -> PRNGKeyArray:
+        self._count += 1
+        return jr.fold_in(self._key, self._count)
+
+    def run(
+        self, path: Path, schedule: Schedule, mover: Mover, num_chains: int, num_batches: int = 1
+    ) -> Run:
+        batches = [
+            _anneal(self.key(), path, schedule, mover, num_chains) for _ in range(num_batches)
+        ]
+        particles = Weighted.join([self.collect(batch) for batch in batches])
+        tallies: list[Tally] = jax.device_get([batch.tally for batch in batches])
+        moves, accepted = (sum(float(tally[n]) for tally in tallies) for n in range(2))
+        return Run(
+            particles,
+            int((np.asarray(schedule.betas) < 1).sum()) + 1,
+            accepted / moves if moves else np.nan,
+            max(int(tally.unmixed_stages) for tally in tallies),
+        )
+
+    def collect(self, batch: Particles) -> Weighted:
+        fault = batch.tally.fault
+        if int(fault.count):
+            raise SamplingError(
+                f"The log likelihood is NaN or +inf at {self.describe(np.asarray(fault.position))}. "
+                "Correct it, or keep the prior away from there."
+            )
+        return Weighted(
+            *map(np.asarray, (batch.position, batch.log_weight, batch.densities.log_likelihood))
+        )
+
+    def check(self, particles: Weighted) -> Weighted:
+        """Refuse particles from which nothing can be learned."""
+        best = particles.log_weight.argmax()
+        place, log_likelihood = particles.position[best], particles.log_likelihood[best]
+        if not particles.log_weight[best] > -np.inf:
+            raise SamplingError(
+                f"The likelihood is zero at all {particles.log_weight.size} points tried, such as "
+                f"{self.describe(place)}. Move or narrow the prior."
+            )
+        return particles
+
+    def check_precision(self, particles: Weighted) -> None:
+        best = particles.log_weight.argmax()
+        log_likelihood = particles.log_likelihood[best]
+        if (rounding := abs(np.spacing(log_likelihood))) > 0.1:
+            raise SamplingError(
+                f"The log likelihood is {log_likelihood:.3g} at {self.describe(particles.position[best])}, "
+                f"where its precision is only {rounding:.2g}. Remove a constant from it, or enable 64-bit JAX."
+            )

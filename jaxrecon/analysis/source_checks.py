@@ -1,0 +1,37 @@
+"""Signs that a posterior, though well sampled, should not be taken at face value."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from jaxrecon.analysis.problem import Problem
+
+_KEYS = {"start_h": "time", "stop_h": "time", "log10_amount": "amount", "log10_rate": "rate"}
+
+
+def pressed_bounds(problem: Problem, draws: Mapping[str, np.ndarray]) -> list[str]:
+    """Within 0.2 sd of a bound lie 6 % of a flat posterior, and 10 % of one that peaks there."""
+    bounds = dict(problem.bounds)
+    if bounds.pop("duration_h", None):
+        bounds["stop_h"] = (-np.inf, problem.domain.hours)
+    if "lon" in bounds and bounds["lon"][1] - bounds["lon"][0] > 359:
+        del bounds["lon"]
+    return [
+        f"The posterior of {name} piles up at the prior's {side} bound. Widen source.{_KEYS.get(name, name)}, "
+        "unless that bound is certain."
+        for name, ends in bounds.items()
+        for side, end in zip(("lower", "upper"), ends, strict=True)
+        if ends[0] < ends[1] and (abs(draws[name] - end) < 0.2 * draws[name].std()).mean() > 0.085
+    ]
+
+
+def unexplained_detections(problem: Problem, concentration: np.ndarray) -> list[str]:
+    """`concentration` is the source's, over (draw, sample)."""
+    detected = problem.samples["detected"].values
+    explained = concentration[:, detected] > problem.samples["value"].values[detected] / 5
+    if (chance := 1 - explained.any(1).mean()) < 0.5:
+        return []
+    return [
+        f"With probability {chance:.0%} the source explains no detection: it gives less than a fifth of "
+        "each. The map then shows where a release would have gone unseen. Check the prior and the fields."
+    ]

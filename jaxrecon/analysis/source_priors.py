@@ -1,0 +1,99 @@
+"""From bounds and users' distributions to the priors of the source model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxrecon.analysis.domain import Domain
+from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.settings import Bounds, Source
+from jaxrecon.io.errors import InputError
+from jaxrecon.source.priors import Fixed, Latitude, Marginal, Tabulated, Uniform
+
+_NUM_KNOTS = 4097
+_ANY_STRENGTH = (-25.0, 25.0)
+
+
+def prior_bounds(
+    source: Source, domain: Domain, replaced: Mapping[str, Any], needed_amounts: np.ndarray
+) -> dict[str, Bounds]:
+    """`needed_amounts` is the least that could explain each detection that any source can reach."""
+    bounds = {"lon": domain.lon, "lat": domain.lat} if domain.lon and domain.lat else {}
+    bounds["start_h"] = (0.0, domain.hours)
+    name = "amount" if source.release == "instant" else "rate"
+    if name == "rate":
+        bounds["duration_h"] = source.bounds("duration_h") or (0.0, domain.hours)
+    if given := source.bounds(name):
+        low, high = np.log10(given)
+    elif {name, f"log10_{name}"} & set(replaced):
+        low, high = _ANY_STRENGTH
+    else:
+        # Far from a station, the sensitivity is many decades below its peak.
+        typical = np.median(np.log10(needed_amounts))
+        longest, shortest = (
+            (np.log10(3600 * max(domain.hours, 1)), np.log10(3600)) if name == "rate" else (0, 0)
+        )
+        low, high = np.floor(typical - 2 - longest), np.ceil(typical + 7 - shortest)
+    return bounds | {f"log10_{name}": (float(low), float(high))}
+
+
+def make_priors(
+    bounds: Mapping[str, Bounds], replaced: Mapping[str, Any], origin: str
+) -> dict[str, Marginal]:
+    priors = {name: _default(name, *ends) for name, ends in bounds.items()}
+    free = [name for name, prior in priors.items() if not isinstance(prior, Fixed)]
+    for name, distribution in replaced.items():
+        target = name if name in free else f"log10_{name}"
+        if target not in free or (target != name and target in replaced):
+            raise InputError(
+                f"{origin}: no prior of {name!r} to replace. Name each of {', '.join(free)} at most once."
+            )
+        if getattr(distribution, "shape", lambda: None)() != ():
+            raise InputError(
+                f"{origin}: give the prior of {name} as a NumPyro distribution of one number."
+            )
+        priors[target] = _tabulate(
+            distribution, bounds[target], target != name, f"{origin}: the prior of {name}"
+        )
+    return priors
+
+
+def _default(name: str, low: float, high: float) -> Marginal:
+    if low == high:
+        return Fixed(to_device(low))
+    return (Latitude if name == "lat" else Uniform)(to_device(low), to_device(high))
+
+
+def _tabulate(distribution: Any, bounds: Bounds, in_log10: bool, subject: str) -> Tabulated:
+    """Integrate the density, since few NumPyro distributions have a quantile function."""
+
+    def log_density(knots: np.ndarray) -> np.ndarray:
+        values = 10**knots if in_log10 else knots
+        inside = np.asarray(distribution.support(to_device(values)))
+        safe = np.where(inside, values, distribution.support.feasible_like(to_device(values)))
+        log = (
+            np.asarray(distribution.log_prob(to_device(safe)), float)
+            + in_log10 * np.log(10) * knots
+        )
+        return np.where(inside & np.isfinite(log), log, -np.inf)
+
+    low, high = bounds
+    for count in (
+        2**20,
+        _NUM_KNOTS,
+        _NUM_KNOTS,
+    ):  # Find the mass, however narrow, and close in on it.
+        knots = np.linspace(low, high, count)
+        log = log_density(knots)
+        if log.max() + np.log(knots[1] - knots[0]) < -40:
+            raise InputError(
+                f"{subject} has no mass from {low:g} to {high:g}. Move it, or widen the bounds."
+            )
+        (kept,) = np.nonzero(log > log.max() - 25)
+        low, high = knots[max(kept[0] - 1, 0)], knots[min(kept[-1] + 1, count - 1)]
+    knots = np.linspace(low, high, _NUM_KNOTS)
+    log = log_density(knots)
+    density = np.exp(log - log.max())
+    levels = np.concatenate([[0], (density[1:] + density[:-1]).cumsum()])
+    return Tabulated(to_device(knots), to_device(levels / levels[-1]))

@@ -1,0 +1,43 @@
+"""The one error that bad input raises."""
+
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the file, the place and the remedy."""
+
+
+@contextmanager
+def reading(path: Path | str, kind: str, *failures: type[Exception]) -> Generator[None]:
+    """Report a library's failure to read `path` as an `InputError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file. Give the path of the {kind}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text. Save the {kind} as UTF-8.") from None
+    except (OSError, ValueError, EOFError, *failures) as error:
+        reason = " ".join(str(error).split()).rstrip(".")
+        raise InputError(
+            f"{path}: cannot be read as a {kind} ({reason}). Correct the file, or write it again."
+        ) from error
+
+
+def listing(names: Iterable[object], most: int = 5) -> str:
+    names = [str(name) for name in names]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def refuse_rows(
+    origin: str, places: Sequence[str] | np.ndarray, bad: np.ndarray, problem: str
+) -> None:
+    """Raise for the first bad row, if any, and list the others."""
+    if (rows := np.flatnonzero(bad)).size:
+        others = f" Check {listing(places[row] for row in rows[1:])} too." * (rows.size > 1)
+        raise InputError(f"{origin}, {places[rows[0]]}: {problem}{others}")

@@ -1,0 +1,180 @@
+"""MT-DREAM(ZS) (Laloy and Vrugt, 2012; Yee, section 3.2) over a batch of chains."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, ScalarLike
+
+from jaxrecon.sampling.archive import Archive
+from jaxrecon.sampling.diagnostics import Fault, is_invalid, r_hat
+from jaxrecon.sampling.multiple_try import Evaluate, Points, multiple_try
+from jaxrecon.sampling.proposals import SnookerLine, parallel_jumps
+
+LogDensity: TypeAlias = Callable[[Array], Array]
+
+
+class Crossover(NamedTuple):
+    """The record of each crossover value 1/n, 2/n, ..., 1, from which its probability follows."""
+
+    distance: Float[Array, " value"]  # Sum of squared jumps, in units of the archive's spread.
+    uses: Float[Array, " value"]
+
+    @property
+    def probability(self) -> Float[Array, " value"]:
+        gain = self.distance / self.uses
+        return 0.9 * gain / gain.sum() + 0.1 / gain.size  # No value ever dies out.
+
+
+class DreamState(NamedTuple):
+    chains: Points
+    archive: Archive
+    crossover: Crossover
+    iteration: Int[Array, ""]
+
+
+class DreamInfo(NamedTuple):
+    accepted: Bool[Array, " chain"]
+    fault: Fault
+
+
+class Draws(NamedTuple):
+    position: Float[Array, "chain draw dim"]
+    r_hat: Float[Array, " dim"]
+    acceptance: Float[Array, " chain"]
+    fault: Fault
+    state: DreamState
+
+
+class Dream(eqx.Module):
+    """The kernel and its settings.
+
+    Attributes
+    ----------
+    num_tries, num_pairs
+        The paper's iota and delta.
+    num_crossovers
+        Each coordinate is updated with a probability from 1/n, ..., 1; 1 updates them all.
+    thinning
+        The chains join the archive after every K steps.
+    unit_jump_period
+        Every so many steps the jump size gamma is 1; 0 for never.
+    snooker_probability
+        The share of moves that are snooker moves.
+    stretch, jitter
+        The paper's b and b*. The latter is relative to the archive's spread, so it has no unit.
+    """
+
+    num_tries: int = eqx.field(static=True, default=3)
+    num_pairs: int = eqx.field(static=True, default=1)
+    num_crossovers: int = eqx.field(static=True, default=3)
+    thinning: int = eqx.field(static=True, default=10)
+    unit_jump_period: int = eqx.field(static=True, default=5)
+    snooker_probability: ScalarLike = 0.1
+    stretch: ScalarLike = 0.05
+    jitter: ScalarLike = 1e-6
+
+    def init(
+        self,
+        log_density: LogDensity,
+        positions: Float[Array, "chain dim"],
+        archive: Float[Array, "state dim"],
+        capacity: int = 4096,
+    ) -> DreamState:
+        """Start chains at `positions`; `archive` is ten or more prior draws for each dimension."""
+        return self.start(_batched(log_density)(positions), Archive.of(archive, capacity))
+
+    def step(
+        self,
+        key: PRNGKeyArray,
+        state: DreamState,
+        log_density: LogDensity,
+        adapt: ScalarLike = True,
+    ) -> tuple[DreamState, DreamInfo]:
+        """Move every chain once.
+
+        With `adapt` off, the crossover probabilities are frozen and the archive grows only until
+        it is full. From then on the chains are independent Markov chains.
+        """
+        return self.advance(key, state, _batched(log_density), adapt)
+
+    def sample(
+        self,
+        key: PRNGKeyArray,
+        state: DreamState,
+        log_density: LogDensity,
+        *,
+        num_warmup: int,
+        num_draws: int,
+    ) -> Draws:
+        """Adapt for `num_warmup` steps, then keep `num_draws` states of each chain."""
+
+        def one_step(carry: tuple[DreamState, Fault], index: Array) -> tuple[tuple, tuple]:
+            state, fault = carry
+            state, info = self.step(jr.fold_in(key, index), state, log_density, index < num_warmup)
+            return (state, fault.merge(info.fault)), (state.chains.position, info.accepted)
+
+        fault = Fault.among(state.chains.position, is_invalid(state.chains.log_density))
+        steps = jnp.arange(num_warmup + num_draws)
+        (state, fault), (position, accepted) = jax.lax.scan(one_step, (state, fault), steps)
+        position = position[num_warmup:].swapaxes(0, 1)
+        return Draws(position, r_hat(position), accepted[num_warmup:].mean(0), fault, state)
+
+    def start(self, chains: Points, archive: Archive) -> DreamState:
+        """`init` for points that are evaluated already."""
+        ones = jnp.ones(self.num_crossovers)
+        return DreamState(chains, archive, Crossover(ones, ones), jnp.asarray(0))
+
+    def advance(
+        self, key: PRNGKeyArray, state: DreamState, evaluate: Evaluate, adapt: ScalarLike
+    ) -> tuple[DreamState, DreamInfo]:
+        """`step` for a density that takes the whole batch."""
+        kind_key, crossover_key, line_key, snooker_key, parallel_key, move_key = jr.split(key, 6)
+        archive, positions, iteration = state.archive, state.chains.position, state.iteration + 1
+        num_chains, num_jumps = len(positions), 2 * self.num_tries - 1
+
+        snooker = jr.uniform(kind_key, (num_chains,)) < self.snooker_probability
+        choice = jr.choice(
+            crossover_key, self.num_crossovers, (num_chains,), p=state.crossover.probability
+        )
+        period = self.unit_jump_period
+        unit_jump = iteration % period == 0 if period else jnp.asarray(False)
+        line = SnookerLine.through(line_key, positions, archive)
+        jumps = jnp.where(
+            snooker[None, :, None],
+            line.jumps(snooker_key, archive, num_jumps),
+            parallel_jumps(
+                parallel_key,
+                archive,
+                (choice + 1) / self.num_crossovers,
+                unit_jump,
+                num_jumps=num_jumps,
+                num_pairs=self.num_pairs,
+                stretch=self.stretch,
+                jitter=self.jitter,
+            ),
+        )
+        chains, accepted, fault = multiple_try(
+            move_key,
+            state.chains,
+            evaluate,
+            jumps,
+            lambda points: jnp.where(snooker[None], line.log_jacobian(points), 0),
+        )
+
+        counts = (adapt & ~snooker & ~unit_jump)[:, None]
+        used = jax.nn.one_hot(choice, self.num_crossovers) * counts
+        distance = (((chains.position - positions) / line.scale) ** 2).sum(-1, keepdims=True)
+        crossover = Crossover(
+            state.crossover.distance + (used * distance).sum(0), state.crossover.uses + used.sum(0)
+        )
+        due = (iteration % self.thinning == 0) & (adapt | (archive.size < len(archive.states)))
+        archive = jax.lax.cond(due, Archive.add, lambda kept, _: kept, archive, chains.position)
+        return DreamState(chains, archive, crossover, iteration), DreamInfo(accepted, fault)
+
+
+def _batched(log_density: LogDensity) -> Evaluate:
+    return lambda positions: Points(positions, jax.vmap(log_density)(positions))

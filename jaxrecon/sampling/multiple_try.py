@@ -1,0 +1,59 @@
+"""Multiple-try Metropolis over a batch of chains, for any symmetric jumps."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import jax.random as jr
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxrecon.sampling.diagnostics import Fault, is_invalid
+
+
+class Points(NamedTuple):
+    position: Float[Array, "point dim"]
+    log_density: Float[Array, " point"]
+    extra: Any = ()  # Arrays computed along with the density, which travel with each point.
+
+
+Evaluate: TypeAlias = Callable[[Array], Points]
+
+
+def multiple_try(
+    key: PRNGKeyArray,
+    current: Points,
+    evaluate: Evaluate,
+    jumps: Float[Array, "jump chain dim"],
+    log_jacobian: Callable[[Array], Array],
+) -> tuple[Points, Bool[Array, " chain"], Fault]:
+    """Make one move with k tries from 2k - 1 independent jumps (Yee, Eq. 35).
+
+    The first k jumps lead from the current point to the candidates, and the rest from the chosen
+    candidate to the reference set. `log_jacobian` of (point, chain, dim) is added to the weights.
+    """
+    choice_key, accept_key = jr.split(key)
+    num_tries, (num_chains, dim) = (len(jumps) + 1) // 2, current.position.shape
+
+    def weigh(positions: Array) -> tuple[Points, Array, Fault]:
+        points = evaluate(positions.reshape(-1, dim))
+        failed = is_invalid(points.log_density)
+        log_density = jnp.where(failed, -jnp.inf, points.log_density).reshape(-1, num_chains)
+        return points, log_density + log_jacobian(positions), Fault.among(points.position, failed)
+
+    chosen, forward, fault = weigh(current.position[None] + jumps[:num_tries])
+    backward = current.log_density[None] + log_jacobian(current.position[None])
+    if num_tries > 1:
+        row = jr.categorical(choice_key, forward, axis=0) * num_chains + jnp.arange(num_chains)
+        chosen = jax.tree.map(lambda leaf: leaf[row], chosen)
+        _, others, other_fault = weigh(chosen.position[None] + jumps[num_tries:])
+        backward, fault = jnp.concatenate([backward, others]), fault.merge(other_fault)
+
+    log_ratio = jax.nn.logsumexp(forward, axis=0) - jax.nn.logsumexp(backward, axis=0)
+    accepted = -jr.exponential(accept_key, (num_chains,)) < log_ratio  # False if both sums are 0.
+    accepted &= (chosen.position != current.position).any(-1)
+
+    def keep(moved: Array, stayed: Array) -> Array:
+        return jnp.where(accepted.reshape(-1, *(1,) * (moved.ndim - 1)), moved, stayed)
+
+    return jax.tree.map(keep, chosen, current), accepted, fault

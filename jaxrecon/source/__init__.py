@@ -1,0 +1,1 @@
+"""Releases, priors, sensitivity look-up and likelihoods, in pure JAX."""

@@ -1,0 +1,93 @@
+"""Look-up in source-receptor sensitivity fields: bilinear in space, constant within a step."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, Scalar
+
+from jaxrecon.source.storage import Storage
+
+
+class Axis(NamedTuple):
+    """`count` intervals of width `step`, from `origin`."""
+
+    origin: Scalar
+    step: Scalar
+    count: Int[Array, ""]
+
+    def locate(self, value: Scalar) -> tuple[Int[Array, ""], Scalar]:
+        """The interval that holds `value`, and how far into it that is. The ends hold beyond."""
+        place = (value - self.origin) / self.step
+        index = jnp.clip(jnp.floor(place).astype(int), 0, self.count - 1)
+        return index, jnp.clip(place - index, 0, 1)
+
+
+class Grid(NamedTuple):
+    """The intervals between cell centres, in degrees. Cells are numbered along longitude first."""
+
+    lon: Axis
+    lat: Axis
+
+    def corners(self, lon: Scalar, lat: Scalar) -> list[tuple[Int[Array, ""], Scalar]]:
+        (column, east), (row, north) = self.lon.locate(lon), self.lat.locate(lat)
+        return [
+            ((row + up) * (self.lon.count + 1) + column + right, north_share * east_share)
+            for up, north_share in enumerate((1 - north, north))
+            for right, east_share in enumerate((1 - east, east))
+        ]
+
+
+class Sensitivity(eqx.Module):
+    """The fields of all samples, in m^-3. `time` is in hours; `grid` is None for a single site.
+
+    For instant releases the storage holds each step's value. For lasting ones it holds the sum
+    over earlier steps, at every step edge, as a float32 and its remainder: in a single float32, a
+    weak tail would be lost beside the peak before it.
+    """
+
+    storage: Storage
+    time: Axis
+    grid: Grid | None
+
+    def at(self, site: tuple[Scalar, Scalar], hour: Scalar) -> Float[Array, " sample"]:
+        """The sensitivity to an instant release at (lon, lat)."""
+        step, _ = self.time.locate(hour)
+        return self._interpolate(site, lambda cell: self.storage.read(step, cell)[0])
+
+    def integral(
+        self, site: tuple[Scalar, Scalar], start: Scalar, duration: Scalar
+    ) -> Float[Array, " sample"]:
+        """The sensitivity integrated over a release, in h m^-3 (Yee, Eq. 29).
+
+        It is a part of the first step, the whole steps after it, and a part of the last. None of
+        the three can be negative.
+        """
+        first, elapsed = self.time.locate(start)
+        length = duration / self.time.step
+        head = jnp.minimum(length, 1 - elapsed)
+        whole = jnp.floor(length - head)
+        edges = [first, first + 1, first + 1 + whole.astype(int), first + 2 + whole.astype(int)]
+        shares = [head, 1, length - head - whole]
+
+        def in_cell(cell: Array) -> Array:
+            sums = [self.storage.read(jnp.minimum(edge, self.time.count), cell) for edge in edges]
+            return sum(
+                share * ((after[0] - before[0]) + (after[1] - before[1]))
+                for share, before, after in zip(shares, sums, sums[1:], strict=False)
+            )  # pyright: ignore[reportReturnType]
+
+        return self.time.step * self._interpolate(site, in_cell)
+
+    def _interpolate(self, site: tuple[Scalar, Scalar], read: Callable[[Array], Array]) -> Array:
+        corners = [(jnp.asarray(0), 1)] if self.grid is None else self.grid.corners(*site)
+
+        def blend() -> Array:
+            first, *others = (share * read(cell) for cell, share in corners)
+            return sum(others, first)
+
+        # XLA does not fuse across a branch. Without one, it repeats the blend in each of its
+        # users and writes every row out first, which is several times slower.
+        return jax.lax.cond(self.time.count > 0, blend, lambda: jnp.zeros_like(blend()))
