@@ -31,6 +31,7 @@ _SUMMARY_ESS = 10_000  # On top of what the evidence needs: for tails, quantiles
 _SD_ERROR = 0.03
 
 _fit_reference = jax.jit(pilot.fit_reference)
+_climb = eqx.filter_jit(pilot.climb)
 _temper = eqx.filter_jit(pilot.temper)
 
 
@@ -39,12 +40,12 @@ def run_auto(
 ) -> Run:
     """`scan` is a reference that covers every mode, and how many points to try from it.
 
-    Without one, the search starts with a tempered run from the prior.
+    Without one, the search starts from the prior.
     """
     num_moves = settings.num_moves or _usual_moves(path)
     runner.progress("Searching")
     if scan is None:
-        found = _tempered(runner, path, num_moves, 0.7)[0]
+        found = _explore(runner, path, num_moves)
     else:
         found = _direct(runner, path.starting_from(scan[0]), math.ceil(scan[1] / BATCH)).particles
     history = [_thin(runner, runner.check(found))]
@@ -86,6 +87,17 @@ def run_auto(
             "Narrow the prior, or try other seeds to see how far they agree."
         )
     return run
+
+
+def _explore(runner: Runner, path: Path, num_moves: int) -> Weighted:
+    """A tempered population, and the peaks that climbers find above its usual height."""
+    tempered = _tempered(runner, path, num_moves, 0.7)[0]
+    peaks = jax.device_get(_climb(runner.key(), path, 2 * BATCH))
+    height = peaks.extra.log_likelihood
+    rise = np.nan_to_num(height - tempered.log_likelihood.max(), nan=-np.inf, neginf=-np.inf)
+    # Their masses are unknown. Together they get a share, which the next round puts right.
+    log_weight = tempered.log_weight[0] + rise.clip(max=6) - np.log(30, dtype=rise.dtype)
+    return Weighted.join([tempered, Weighted(peaks.position, log_weight, height)])
 
 
 def _refine(runner: Runner, path: Path, history: list[Weighted]) -> tuple[Mixture, float]:

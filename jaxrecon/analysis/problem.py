@@ -85,9 +85,7 @@ def prepare(case: Case) -> Problem:
         TransportErrors() if default else PublishedErrors(to_device(model_error)),
         to_device(unit.factor),
         None if case.likelihood.p_h1 == 1 else to_device(case.likelihood.p_h1),
-        Misplacement(to_device(_detection_hour(samples, domain)))
-        if default and domain.lon
-        else None,
+        Misplacement(to_device(_detection_hour(samples, domain))) if default else None,
     )
     if not model.free_names:
         raise InputError(

@@ -29,9 +29,9 @@ def unexplained_detections(problem: Problem, concentration: np.ndarray) -> list[
     """`concentration` is the source's, over (draw, sample)."""
     detected = problem.samples["detected"].values
     explained = concentration[:, detected] > problem.samples["value"].values[detected] / 5
-    if (chance := 1 - explained.any(1).mean()) < 0.5:
+    if (chance := 1 - explained.any(1).mean()) < 0.1:
         return []
     return [
         f"With probability {chance:.0%} the source explains no detection: it gives less than a fifth of "
-        "each. The map then shows where a release would have gone unseen. Check the prior and the fields."
+        "each. That share of the posterior only shows where a release would have gone unseen. The detections are few or weak, or the prior or the fields miss their source."
     ]

@@ -100,6 +100,9 @@ def fit_mixture(
         support = count * num_distinct / num_points
         trust = (support / (support + dim + 2))[:, None, None]
         covariance = trust * scatter + (1 - trust) * old_covariance
+        # Rounding can leave the scatter of a very thin component short of positive definite.
+        valid = jnp.isfinite(jnp.linalg.cholesky(covariance)).all((1, 2), keepdims=True)
+        covariance = jnp.where(valid, covariance, old_covariance)
         return (count / count.sum(), old_mean + shift, covariance), None
 
     mean, square_gap = _spread_centres(key, points, num_components)

@@ -52,8 +52,11 @@ def multiple_try(
     log_ratio = jax.nn.logsumexp(forward, axis=0) - jax.nn.logsumexp(backward, axis=0)
     accepted = -jr.exponential(accept_key, (num_chains,)) < log_ratio  # False if both sums are 0.
     accepted &= (chosen.position != current.position).any(-1)
+    return select(accepted, chosen, current), accepted, fault
 
-    def keep(moved: Array, stayed: Array) -> Array:
-        return jnp.where(accepted.reshape(-1, *(1,) * (moved.ndim - 1)), moved, stayed)
 
-    return jax.tree.map(keep, chosen, current), accepted, fault
+def select(take: Bool[Array, " point"], new: Points, old: Points) -> Points:
+    def one(moved: Array, stayed: Array) -> Array:
+        return jnp.where(take.reshape(-1, *(1,) * (moved.ndim - 1)), moved, stayed)
+
+    return jax.tree.map(one, new, old)

@@ -12,12 +12,14 @@ from jaxrecon.sampling.annealing import Mover, Particles, Tally, launch
 from jaxrecon.sampling.archive import Archive
 from jaxrecon.sampling.dream import DreamState
 from jaxrecon.sampling.mixture import Mixture, fit_mixture
+from jaxrecon.sampling.multiple_try import Points, select
 from jaxrecon.sampling.path import Path
 from jaxrecon.sampling.schedules import Schedule, Tuning
 
 MAX_STAGES = 128
 ARCHIVE_SIZE = 1024
 _NUM_FIT_POINTS = 4096
+_NUM_CLIMBING_STEPS = 40
 LEAST_FIT_ESS = 400
 
 
@@ -61,6 +63,27 @@ def temper(
     (state, tally, log_evidence, _), schedule = jax.lax.scan(stage, start, jnp.arange(MAX_STAGES))
     log_weight = jnp.full(num_chains, log_evidence)
     return Particles(state.chains.position, log_weight, state.chains.extra, tally), schedule
+
+
+def climb(key: PRNGKeyArray, path: Path, num_chains: int) -> Points:
+    """Let draws from the reference each climb to the nearest peak, with steps that adapt.
+
+    A narrow mode weighs next to nothing when tempered, so a population that resamples loses it. A
+    climber that starts anywhere on its slopes does not.
+    """
+    start_key, step_key = jr.split(key)
+    start = path.sample_reference(start_key, num_chains)
+    spread = start.std(0, keepdims=True) / start.shape[1] ** 0.5
+
+    def step(carry: tuple[Points, Array], index: Array) -> tuple[tuple, None]:
+        best, size = carry
+        jump = size[:, None] * spread * jr.normal(jr.fold_in(step_key, index), start.shape)
+        tried = path.evaluate(best.position + jump, 1.0)
+        better = tried.log_density > best.log_density
+        return (select(better, tried, best), size * jnp.where(better, 1.3, 0.85)), None
+
+    first = (path.evaluate(start, 1.0), jnp.full(num_chains, 0.05, start.dtype))
+    return jax.lax.scan(step, first, jnp.arange(_NUM_CLIMBING_STEPS))[0][0]
 
 
 def fit_reference(

@@ -16,7 +16,7 @@ from jaxrecon.source.samples import Samples
 from jaxrecon.source.sensitivity import Sensitivity
 from jaxrecon.source.transport_errors import TransportErrors
 
-_BATCH_VALUES = 2**15  # Points times samples: keeps the look-up's temporaries in a CPU's cache.
+_BATCH_VALUES = 2**16  # Points times samples: keeps the look-up's temporaries in a CPU's cache.
 _LOG10_RESCALE = 15  # Brings sensitivities near 1, so that sums of their powers suit float32.
 
 
@@ -56,8 +56,7 @@ class SourceModel(eqx.Module):
 
     def path(self, batch_size: int | None = None) -> Path:
         """The path from the prior to this model's posterior. The default batch suits a CPU."""
-        batch_size = batch_size or 2 ** max(
-            4, round(math.log2(_BATCH_VALUES / self.samples.value.size))
+        batch_size = batch_size or 2 ** max(6, round(math.log2(_BATCH_VALUES / self.samples.value.size))
         )
         return Path(StandardNormal(len(self.free_names)), self, batch_size=batch_size)
 
@@ -92,11 +91,11 @@ class SourceModel(eqx.Module):
         return parameters, 10 ** parameters[name] * (factor * response)
 
     def draw_parameters(self, key: PRNGKeyArray, position: Float[Array, " dim"]) -> Parameters:
-        """The parameters as they are reported: the site is the true one, not the apparent one."""
+        """The parameters as they are reported: of the true source, not the apparent one."""
         parameters, _ = self.source(position)
         if self.misplacement is None:
             return parameters
-        return parameters | self.misplacement.true_site(key, self.priors, parameters)
+        return self.misplacement.true_source(key, self.priors, self.release, parameters)
 
     def _fitted_log10_strength(self, response: Float[Array, " sample"]) -> Scalar:
         """Least squares on the square roots of the ratios, which no single miss can rule."""

@@ -31,7 +31,7 @@ class Latitude(eqx.Module):
         return jnp.degrees(jnp.arcsin(self._sine.quantile(level)))
 
     def cdf(self, value: Scalar) -> Scalar:
-        return self._sine.cdf(jnp.sin(jnp.radians(value)))
+        return self._sine.cdf(jnp.sin(jnp.radians(jnp.clip(value, -90, 90))))
 
     @property
     def _sine(self) -> Uniform:

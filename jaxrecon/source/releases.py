@@ -1,5 +1,6 @@
 """Point releases (Yee, Eq. 9). Times are hours from the start of the prior."""
 
+from collections.abc import Collection
 from typing import ClassVar, TypeAlias
 
 import equinox as eqx
@@ -28,6 +29,18 @@ class InstantRelease(eqx.Module):
         """Concentrations for a unit strength."""
         return sensitivity.at(site, parameters["start_h"])
 
+    def prior_mass(self, priors: Priors, parameters: Parameters) -> Scalar:
+        """What divides the product of the priors' densities, to give the joint density."""
+        return jnp.ones(())
+
+    def movable_times(self, free: Collection[str]) -> tuple[str, ...]:
+        """The times that `retimed` can change without changing a known parameter."""
+        return ("start_h",) if "start_h" in free else ()
+
+    def retimed(self, parameters: Parameters, name: str, hour: Scalar) -> Parameters:
+        """The changes that put one of the times at `hour` and keep the amount."""
+        return {name: hour}
+
 
 class ConstantRelease(eqx.Module):
     """`log10_rate` a second, from `start_h` for `duration_h`, ending by `latest_stop_h`."""
@@ -51,6 +64,19 @@ class ConstantRelease(eqx.Module):
         self, sensitivity: Sensitivity, site: tuple[Scalar, Scalar], parameters: Parameters
     ) -> Float[Array, " sample"]:
         return 3600 * sensitivity.integral(site, parameters["start_h"], parameters["duration_h"])
+
+    def prior_mass(self, priors: Priors, parameters: Parameters) -> Scalar:
+        mass = priors["duration_h"].cdf(self.latest_stop_h - parameters["start_h"])
+        return jnp.where(parameters["stop_h"] <= self.latest_stop_h, mass, jnp.inf)
+
+    def movable_times(self, free: Collection[str]) -> tuple[str, ...]:
+        return ("start_h", "stop_h") if {"start_h", "duration_h", "log10_rate"} <= set(free) else ()
+
+    def retimed(self, parameters: Parameters, name: str, hour: Scalar) -> Parameters:
+        moved = parameters | {name: hour}
+        duration = moved["stop_h"] - moved["start_h"]
+        log10_rate = parameters["log10_amount"] - jnp.log10(3600 * jnp.maximum(duration, 1e-9))
+        return {name: hour, "duration_h": duration, "log10_rate": log10_rate}
 
 
 Release: TypeAlias = InstantRelease | ConstantRelease

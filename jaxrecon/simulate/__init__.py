@@ -1,0 +1,1 @@
+"""Synthetic cases, for the demo, the tests and the benchmarks."""
