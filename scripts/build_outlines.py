@@ -1,4 +1,4 @@
-"""Rebuild jaxrecon/report/outlines.npz from countries-50m.json of the npm package world-atlas 2.0.2.
+"""Rebuild jaxrecon/report/outlines.npz from countries-50m.json of npm's world-atlas 2.0.2.
 
 python scripts/build_outlines.py countries-50m.json
 """

@@ -22,6 +22,7 @@ from jaxrecon.sampling import (
 
 BATCH = 16_384  # Chains in every direct call, so that scan, pilot and production compile once.
 _MOVING_BATCH = 4096
+_LEAST_MOVES = 5
 _MAX_ROUNDS = 30
 _MAX_ATTEMPTS = 4
 _MAX_CHAINS = 2**22
@@ -45,7 +46,7 @@ def run_auto(
     num_moves = settings.num_moves or _usual_moves(path)
     runner.progress("Searching")
     if scan is None:
-        found = _explore(runner, path, num_moves)
+        found = _explore(runner, path)
     else:
         found = _direct(runner, path.starting_from(scan[0]), math.ceil(scan[1] / BATCH)).particles
     history = [_thin(runner, runner.check(found))]
@@ -82,16 +83,17 @@ def run_auto(
     if error > settings.error_target:
         run.converged = False
         run.warnings.append(
-            f"Not converged: after {attempt} runs the error of ln Z is {error:.2g}, above its target of "
-            f"{settings.error_target:g}, and the weights are worth {run.particles.ess:.0f} draws. "
-            "Narrow the prior, or try other seeds to see how far they agree."
+            f"Not converged: after {attempt} runs the error of ln Z is {error:.2g}, above its "
+            f"target of {settings.error_target:g}, and the weights are worth "
+            f"{run.particles.ess:.0f} draws. Narrow the prior, or try other seeds to see how far "
+            "they agree."
         )
     return run
 
 
-def _explore(runner: Runner, path: Path, num_moves: int) -> Weighted:
+def _explore(runner: Runner, path: Path) -> Weighted:
     """A tempered population, and the peaks that climbers find above its usual height."""
-    tempered = _tempered(runner, path, num_moves, 0.7)[0]
+    tempered = _tempered(runner, path, _LEAST_MOVES, 0.7)[0]
     peaks = jax.device_get(_climb(runner.key(), path, 2 * BATCH))
     height = peaks.extra.log_likelihood
     rise = np.nan_to_num(height - tempered.log_likelihood.max(), nan=-np.inf, neginf=-np.inf)
@@ -157,7 +159,7 @@ def _mover(num_moves: int) -> Mover:
 
 def _usual_moves(path: Path) -> int:
     dim = jax.eval_shape(lambda: path.prior.sample(jax.random.key(0), 1)).shape[1]
-    return max(5, dim)
+    return max(_LEAST_MOVES, dim // 2)
 
 
 def _num_batches(wanted_ess: float, efficiency: float, size: int) -> int:
@@ -172,7 +174,7 @@ def _fit(runner: Runner, history: list[Weighted]) -> Mixture:
 
 
 def _thin(runner: Runner, particles: Weighted) -> Weighted:
-    """Exactly `BATCH` particles that stand for all, by priority sampling (Duffield et al., 2007)."""
+    """Exactly `BATCH` particles that stand for all, by priority sampling."""
     position, log_weight, log_likelihood = particles
     if log_weight.size <= BATCH:
         rows = np.arange(BATCH) % log_weight.size

@@ -66,9 +66,9 @@ class Case:
 
     samples: xr.Dataset | pd.DataFrame
     fields: Fields | xr.DataArray
-    source: Source = Source()
-    likelihood: Likelihood = Likelihood()
-    sampler: Sampler = Sampler()
+    source: Source = field(default_factory=Source)
+    likelihood: Likelihood = field(default_factory=Likelihood)
+    sampler: Sampler = field(default_factory=Sampler)
     priors: Mapping[str, Any] = field(default_factory=dict)
     note: str = ""
     origin: str = "the case"
@@ -79,9 +79,9 @@ class Case:
 class _CaseFile:
     srs: FieldFiles
     samples: Path | None = None
-    source: Source = Source()
-    likelihood: Likelihood = Likelihood()
-    sampler: Sampler = Sampler()
+    source: Source = field(default_factory=Source)
+    likelihood: Likelihood = field(default_factory=Likelihood)
+    sampler: Sampler = field(default_factory=Sampler)
     note: str = ""
 
 

@@ -43,7 +43,7 @@ def pending_half_life(
     """The half-life of the decay that is still to be applied, in seconds; None if there is none."""
     nuclides = np.array([_nuclide(name) for name in samples["nuclide"].values])
     named = nuclides != ""
-    nuclide = nuclides[named.argmax()]
+    nuclide = str(nuclides[named.argmax()])
     refuse_samples(
         samples,
         named & (nuclides != nuclide),
@@ -53,8 +53,10 @@ def pending_half_life(
         return None
     if "decay_applied" not in labels.attrs:
         raise InputError(
-            f"{labels.attrs['origin']}: the source decays, and the fields do not say whether they include "
-            f'that. In {origin}, write srs = {{ path = "...", decay_applied = false }}, or true; or set '
+            f"{labels.attrs['origin']}: the source decays, and the fields do not say whether they "
+            "include "
+            f'that. In {origin}, write srs = {{ path = "...", decay_applied = false }}, or true; '
+            "or set "
             "the fields' attribute decay_applied to 0 or 1."
         )
     if labels.attrs["decay_applied"]:

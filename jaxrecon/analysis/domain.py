@@ -20,7 +20,7 @@ class Span:
 
     first: int
     count: int
-    origin: float  # The first cell's centre, in the prior's degrees; or the first step's start, in hours.
+    origin: float  # The first cell's centre, or the first step's start in hours.
     step: float
 
     @property
@@ -48,8 +48,8 @@ def find_domain(source: Source, samples: xr.Dataset, labels: xr.Dataset, origin:
     if "lon" not in labels.dims:
         if any(bounds and bounds[0] != bounds[1] for bounds in (lon, lat)):
             raise InputError(
-                f"{origin}: the fields in {labels.attrs['origin']} are for one site, so source.lon and "
-                "source.lat cannot be ranges. Remove them, or give gridded fields."
+                f"{origin}: the fields in {labels.attrs['origin']} are for one site, so source.lon "
+                "and source.lat cannot be ranges. Remove them, or give gridded fields."
             )
         return Domain(start, hours, steps)
     lon, columns = _extent("lon", lon, labels, origin)
@@ -72,8 +72,8 @@ def _extent(
     if not periodic and (begin < -0.5 - _SLACK or end > centres.size - 0.5 + _SLACK):
         raise InputError(
             f"{origin}: source.{name} runs from {low:g} to {high:g}, outside the fields in "
-            f"{labels.attrs['origin']}, whose cell centres run from {centres[0]:g} to {centres[-1]:g}. "
-            f"Narrow source.{name}, or compute the fields over a larger region."
+            f"{labels.attrs['origin']}, whose cell centres run from {centres[0]:g} to "
+            f"{centres[-1]:g}. Narrow source.{name}, or compute the fields over a larger region."
         )
     first, last = int(np.floor(begin + _SLACK)), int(np.ceil(end - _SLACK))
     if not periodic:
@@ -95,15 +95,16 @@ def _period(
         start, stop = (np.datetime64(time.to_pydatetime(warn=False), "us") for time in period)
         if start < (begin - slack).astype("M8[us]") or stop > (end + slack).astype("M8[us]"):
             raise InputError(
-                f"{origin}: source.time runs from {_utc(start)} to {_utc(stop)}, outside the fields in "
-                f"{labels.attrs['origin']}, which run from {_utc(begin)} to {_utc(end)}. "
+                f"{origin}: source.time runs from {_utc(start)} to {_utc(stop)}, outside the "
+                f"fields in {labels.attrs['origin']}, which run from {_utc(begin)} to {_utc(end)}. "
                 "Narrow source.time, or compute the fields over a longer period."
             )
         refuse_samples(
             samples,
             known_from > start + slack,
-            f"its field is unknown at {_utc(start)}, where source.time in {origin} begins. Begin at "
-            f"{_utc(known_from.max())} or later, compute the field further back, or remove the row.",
+            f"its field is unknown at {_utc(start)}, where source.time in {origin} begins. Begin "
+            f"at {_utc(known_from.max())} or later, compute the field further back, or remove the "
+            "row.",
         )
     else:
         last_detection = samples["stop"].values[samples["detected"].values].max()
@@ -113,13 +114,14 @@ def _period(
         refuse_samples(
             samples,
             samples["detected"].values,
-            f"this detection ends before {_utc(start)}, the earliest release that source.time and all "
-            f"the fields in {labels.attrs['origin']} allow. Check the times, or remove later samples.",
+            f"this detection ends before {_utc(start)}, the earliest release that source.time and "
+            f"all the fields in {labels.attrs['origin']} allow. Check the times, or remove later "
+            "samples.",
         )
     first = int(np.clip(np.floor((start - begin) / step + _SLACK), 0, centres.size - 1))
     count = max(int(np.ceil((stop - begin) / step - _SLACK)) - first, 1)
     steps = Span(first, count, float((begin + first * step - start) / HOUR), float(step / HOUR))
-    return np.datetime64(start, "ns"), float((stop - start) / HOUR), steps
+    return start.astype("M8[ns]"), float((stop - start) / HOUR), steps
 
 
 def _utc(time: np.datetime64) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 
 import equinox as eqx
 import jax
@@ -14,6 +15,7 @@ from jaxrecon.analysis.auto import BATCH, run_auto
 from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.maps import location_map
 from jaxrecon.analysis.methods import check_method, silent
+from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.problem import Problem, prepare
 from jaxrecon.analysis.published import run_published
 from jaxrecon.analysis.results import QUANTILES, as_json, equal_weight_rows, result_groups
@@ -36,7 +38,6 @@ _ORDER = (
     "model_bias",
 )
 _NUM_PREDICTIONS = 512
-_GPU_BATCH_VALUES = 2**26
 
 _scan_reference = eqx.filter_jit(scan_reference)
 
@@ -62,13 +63,8 @@ def locate(
     progress("Reading the fields")
     problem = prepare(case)
     model = problem.model if method == "auto" else replace(problem.model, centred=False)
-    runner = Runner(
-        seed, lambda position: as_json(jax.tree.map(float, model.source(position)[0])), progress
-    )
-    on_cpu = jax.default_backend() == "cpu"
-    path = model.path(
-        None if on_cpu else 2 ** int(np.log2(_GPU_BATCH_VALUES / model.samples.value.size))
-    )
+    runner = Runner(seed, partial(_describe, model), progress)
+    path = model.path(on_cpu=jax.default_backend() == "cpu")
     if method == "auto":
         run = run_auto(runner, path, case.sampler, (_scan_reference(model), _scan_size(problem)))
     else:
@@ -78,14 +74,18 @@ def locate(
     position = run.particles.position
     size = min(len(position), BATCH)
     padded = np.resize(position, (-(-len(position) // size), size, position.shape[1]))
-    batches = [_parameters(runner.key(), model, batch, path.batch_size) for batch in padded]
+    batches = [
+        _parameters(runner.key(), model, to_device(batch), path.batch_size) for batch in padded
+    ]
     parameters = {
         name: np.concatenate([batch[name] for batch in batches])[: len(position)]
         for name in _ORDER
         if name in batches[0]
     }
     rows = equal_weight_rows(run, runner.rng)
-    concentration = np.asarray(_concentrations(model, position[rows.ravel()[:_NUM_PREDICTIONS]]))
+    concentration = np.asarray(
+        _concentrations(model, to_device(position[rows.ravel()[:_NUM_PREDICTIONS]]))
+    )
     concentration = concentration[:, : problem.samples.sizes["sample"]]
     draws = {name: values[rows] for name, values in parameters.items()}
     run.warnings += (
@@ -106,6 +106,11 @@ def locate(
         weight = weights.normalise(run.particles.log_weight.astype(float))
         groups["maps"] = location_map(parameters["lon"], parameters["lat"], weight, problem.domain)
     return xr.DataTree.from_dict(groups)
+
+
+def _describe(model: SourceModel, position: np.ndarray) -> str:
+    parameters, _ = model.source(to_device(position))
+    return ", ".join(f"{name} = {float(value):.6g}" for name, value in parameters.items())
 
 
 def _scan_size(problem: Problem) -> int:
@@ -138,12 +143,12 @@ def _attributes(case: Case, problem: Problem) -> dict[str, object]:
 
 @eqx.filter_jit
 def _parameters(
-    key: PRNGKeyArray, model: SourceModel, positions: Array | np.ndarray, batch_size: int
+    key: PRNGKeyArray, model: SourceModel, positions: Array, batch_size: int
 ) -> Parameters:
     both = (jr.split(key, len(positions)), positions)
     return jax.lax.map(lambda pair: model.draw_parameters(*pair), both, batch_size=batch_size)
 
 
 @eqx.filter_jit
-def _concentrations(model: SourceModel, positions: Array | np.ndarray) -> Array:
+def _concentrations(model: SourceModel, positions: Array) -> Array:
     return jax.vmap(model.source)(positions)[1]

@@ -53,9 +53,9 @@ def pack(
     shape = (num_cells, domain.steps.count + summed, padded_samples(index.size))
     if shape[0] * shape[2] > MAX_CELL_SAMPLES or shape[1] > np.iinfo(np.int16).max:
         raise InputError(
-            f"{fields.attrs['origin']}: {num_cells} cells, {domain.steps.count} steps and {index.size} samples "
-            f"are too many (the limits are {MAX_CELL_SAMPLES:.0e} cells x samples, and 32766 steps). "
-            "Narrow the prior."
+            f"{fields.attrs['origin']}: {num_cells} cells, {domain.steps.count} steps and "
+            f"{index.size} samples are too many (the limits are {MAX_CELL_SAMPLES:.0e} cells x "
+            "samples, and 32766 steps). Narrow the prior."
         )
     dense = 4 * (1 + summed) * math.prod(shape) <= DENSE_BYTES
     builder = (_DenseBuilder if dense else _ColumnBuilder)(shape, summed)
@@ -104,8 +104,8 @@ def _refuse_values(part: xr.DataArray, values: np.ndarray) -> None:
     bad = part[np.unravel_index((~(values >= 0) | np.isinf(values)).argmax(), values.shape)]
     place = ", ".join(f"{dim} {bad[dim].values}" for dim in part.dims if dim in bad.coords)
     raise InputError(
-        f"{part.attrs['origin']}, {place}: the sensitivity is {float(bad):g}. Store finite values of zero "
-        "or more throughout the prior (0 where the plume is absent), or narrow the prior."
+        f"{part.attrs['origin']}, {place}: the sensitivity is {float(bad):g}. Store finite values "
+        "of zero or more throughout the prior (0 where the plume is absent), or narrow the prior."
     )
 
 

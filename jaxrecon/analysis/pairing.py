@@ -35,8 +35,9 @@ def pair(samples: xr.Dataset, labels: xr.Dataset) -> np.ndarray:
         refuse_samples(
             samples,
             differs,
-            f"its field in {origin} stops at {labels['stop'].values[index[differs.argmax()]].astype('M8[m]')}, "
-            "which is not the sample's stop. Correct the id, the stop or the field's header.",
+            f"its field in {origin} stops at "
+            f"{labels['stop'].values[index[differs.argmax()]].astype('M8[m]')}, which is not the "
+            "sample's stop. Correct the id, the stop or the field's header.",
         )
     refuse_samples(
         samples,
@@ -47,6 +48,7 @@ def pair(samples: xr.Dataset, labels: xr.Dataset) -> np.ndarray:
     refuse_samples(
         samples,
         pd.Index(index).duplicated(),
-        f"it is paired with the same field in {origin} as an earlier row. Remove one, or correct its id.",
+        f"it is paired with the same field in {origin} as an earlier row. Remove one, or correct "
+        "its id.",
     )
     return index

@@ -1,6 +1,7 @@
 """From a labelled case to the arrays of the source model. Every check on a case happens by here."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ class Problem:
     unit: Unit
     domain: Domain
     bounds: dict[str, Bounds]
-    assumptions: dict[str, object]  # About the fields, for the record.
+    assumptions: dict[str, Any]  # About the fields, for the record.
     warnings: list[str]
 
 
@@ -64,13 +65,15 @@ def prepare(case: Case) -> Problem:
             samples,
             detected,
             f"no source within the prior can reach this or any other detection: their fields in "
-            f"{labels.attrs['origin']} are zero there. Widen the prior in {case.origin}, or check the fields.",
+            f"{labels.attrs['origin']} are zero there. Widen the prior in {case.origin}, or check "
+            "the fields.",
         )
     warnings = []
     if (unreached := detected & ~reached).any():
         warnings.append(
-            f"No source within the prior can reach {unreached.sum()} of the {detected.sum()} detections, "
-            f"whose fields are zero there: {listing(samples['place'].values[unreached], 3)}."
+            f"No source within the prior can reach {unreached.sum()} of the {detected.sum()} "
+            "detections, whose fields are zero there: "
+            f"{listing(samples['place'].values[unreached], 3)}."
         )
 
     needed_amounts = samples["value"].values[reached] / (unit.factor * peak[reached])

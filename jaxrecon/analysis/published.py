@@ -17,12 +17,13 @@ def run_published(runner: Runner, path: Path, settings: Sampler) -> Run:
     if (ess := run.particles.ess) < max(_LEAST_ESS, 0.02 * settings.num_chains):
         run.converged = False
         run.warnings.append(
-            f"Not converged: the weights have collapsed, and {settings.num_chains} chains are worth only "
-            f"{ess:.1f} draws. Neither ln Z, its error nor the posterior can be trusted. Use the method auto."
+            f"Not converged: the weights have collapsed, and {settings.num_chains} chains are "
+            f"worth only {ess:.1f} draws. Neither ln Z, its error nor the posterior can be "
+            "trusted. Use the method auto."
         )
     if run.unmixed_stages:
         run.warnings.append(
-            f"At {run.unmixed_stages} stages, R-hat was still above {settings.r_hat_limit} after the most "
-            "moves allowed. The weights remain valid."
+            f"At {run.unmixed_stages} stages, R-hat was still above {settings.r_hat_limit} after "
+            "the most moves allowed. The weights remain valid."
         )
     return run

@@ -1,9 +1,10 @@
 """The part of a result that every annealing run has."""
 
 import json
+import math
 from collections.abc import Mapping
-from importlib.metadata import version
 from functools import cache
+from importlib.metadata import version
 
 import numpy as np
 import xarray as xr
@@ -19,7 +20,7 @@ _DRAW_SHAPE = (4, 1000)
 def equal_weight_rows(run: Run, rng: np.random.Generator) -> np.ndarray:
     """Rows of the particles over (chain, draw), in random order."""
     weight = weights.normalise(run.particles.log_weight.astype(float))
-    return rng.permutation(weights.resample(weight, np.prod(_DRAW_SHAPE), rng.random())).reshape(
+    return rng.permutation(weights.resample(weight, math.prod(_DRAW_SHAPE), rng.random())).reshape(
         _DRAW_SHAPE
     )
 

@@ -74,7 +74,8 @@ class Runner:
         ]
         particles = Weighted.join([self.collect(batch) for batch in batches])
         tallies: list[Tally] = jax.device_get([batch.tally for batch in batches])
-        moves, accepted = (sum(float(tally[n]) for tally in tallies) for n in range(2))
+        moves = sum(int(tally.moves) for tally in tallies)
+        accepted = sum(float(tally.accepted) for tally in tallies)
         return Run(
             particles,
             int((np.asarray(schedule.betas) < 1).sum()) + 1,
@@ -84,10 +85,11 @@ class Runner:
 
     def collect(self, batch: Particles) -> Weighted:
         fault = batch.tally.fault
-        if int(fault.count):
+        if int(fault.total):
             raise SamplingError(
-                f"The log likelihood is NaN or +inf at {self.describe(np.asarray(fault.position))}. "
-                "Correct it, or keep the prior away from there."
+                "The log likelihood is NaN or +inf at "
+                f"{self.describe(np.asarray(fault.position))}. Correct it, or keep the prior away "
+                "from there."
             )
         return Weighted(
             *map(np.asarray, (batch.position, batch.log_weight, batch.densities.log_likelihood))
@@ -96,11 +98,10 @@ class Runner:
     def check(self, particles: Weighted) -> Weighted:
         """Refuse particles from which nothing can be learned."""
         best = particles.log_weight.argmax()
-        place, log_likelihood = particles.position[best], particles.log_likelihood[best]
         if not particles.log_weight[best] > -np.inf:
             raise SamplingError(
                 f"The likelihood is zero at all {particles.log_weight.size} points tried, such as "
-                f"{self.describe(place)}. Move or narrow the prior."
+                f"{self.describe(particles.position[best])}. Move or narrow the prior."
             )
         return particles
 
@@ -109,6 +110,7 @@ class Runner:
         log_likelihood = particles.log_likelihood[best]
         if (rounding := abs(np.spacing(log_likelihood))) > 0.1:
             raise SamplingError(
-                f"The log likelihood is {log_likelihood:.3g} at {self.describe(particles.position[best])}, "
-                f"where its precision is only {rounding:.2g}. Remove a constant from it, or enable 64-bit JAX."
+                f"The log likelihood is {log_likelihood:.3g} at "
+                f"{self.describe(particles.position[best])}, where its precision is only "
+                f"{rounding:.2g}. Remove a constant from it, or enable 64-bit JAX."
             )

@@ -17,8 +17,8 @@ def pressed_bounds(problem: Problem, draws: Mapping[str, np.ndarray]) -> list[st
     if "lon" in bounds and bounds["lon"][1] - bounds["lon"][0] > 359:
         del bounds["lon"]
     return [
-        f"The posterior of {name} piles up at the prior's {side} bound. Widen source.{_KEYS.get(name, name)}, "
-        "unless that bound is certain."
+        f"The posterior of {name} piles up at the prior's {side} bound. Widen "
+        f"source.{_KEYS.get(name, name)}, unless that bound is certain."
         for name, ends in bounds.items()
         for side, end in zip(("lower", "upper"), ends, strict=True)
         if ends[0] < ends[1] and (abs(draws[name] - end) < 0.2 * draws[name].std()).mean() > 0.085
@@ -32,6 +32,7 @@ def unexplained_detections(problem: Problem, concentration: np.ndarray) -> list[
     if (chance := 1 - explained.any(1).mean()) < 0.1:
         return []
     return [
-        f"With probability {chance:.0%} the source explains no detection: it gives less than a fifth of "
-        "each. That share of the posterior only shows where a release would have gone unseen. The detections are few or weak, or the prior or the fields miss their source."
+        f"With probability {chance:.0%} the source explains no detection: it gives less than a "
+        "fifth of each. That share of the posterior only shows where a release would have gone "
+        "unseen. The detections are few or weak, or the prior or the fields miss their source."
     ]

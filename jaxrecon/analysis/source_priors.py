@@ -47,7 +47,8 @@ def make_priors(
         target = name if name in free else f"log10_{name}"
         if target not in free or (target != name and target in replaced):
             raise InputError(
-                f"{origin}: no prior of {name!r} to replace. Name each of {', '.join(free)} at most once."
+                f"{origin}: no prior of {name!r} to replace. Name each of {', '.join(free)} at "
+                "most once."
             )
         if getattr(distribution, "shape", lambda: None)() != ():
             raise InputError(

@@ -26,7 +26,9 @@ def main() -> None:
 def locate(
     case: Annotated[Path, typer.Argument(help="The case file, in TOML.")],
     out: Annotated[Path, typer.Option(help="Folder for result.nc, summary.json and report.html.")],
-    samples: Annotated[Path | None, typer.Option(help="A sample table in place of the case's.")] = None,
+    samples: Annotated[
+        Path | None, typer.Option(help="A sample table in place of the case's.")
+    ] = None,
     method: Annotated[Method, typer.Option(case_sensitive=False)] = Method.auto,
     seed: int = 0,
 ) -> None:
@@ -39,7 +41,9 @@ def locate(
 
 @app.command()
 def demo(
-    out: Annotated[Path, typer.Option(help="Folder for the inputs and results.")] = Path("jaxrecon-demo"),
+    out: Annotated[Path, typer.Option(help="Folder for the inputs and results.")] = Path(
+        "jaxrecon-demo"
+    ),
 ) -> None:
     """Simulate a release and locate it, leaving the input files as an example to edit."""
     from jaxrecon.cli.jobs import locate_and_save, session

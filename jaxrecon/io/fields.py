@@ -7,6 +7,7 @@ indexed. Optional coordinates along `sample` are `station` and `stop` (to pair i
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,8 @@ def checked_fields(fields: xr.DataArray) -> xr.DataArray:
     return fields.assign_attrs(origin=origin)
 
 
-def spacing(centres: np.ndarray) -> np.generic:
+def spacing(centres: np.ndarray) -> Any:
+    """The mean step, as a number or a duration."""
     return (centres[-1] - centres[0]) / (len(centres) - 1)
 
 
@@ -87,8 +89,8 @@ def _regular(fields: xr.DataArray, dim: str, origin: str) -> xr.DataArray:
     if not (np.diff(values) > 0 * step).all() or (abs(np.diff(values) - step) > 0.02 * step).any():
         place = abs(np.diff(values) - np.median(np.diff(values))).argmax()
         raise InputError(
-            f"{origin}: {dim} goes from {values[place]} to {values[place + 1]}, unlike its other steps. "
-            "Put the fields on a regular axis without repeats."
+            f"{origin}: {dim} goes from {values[place]} to {values[place + 1]}, unlike its other "
+            "steps. Put the fields on a regular axis without repeats."
         )
     if dim == "lat" and abs(values).max() > 90.001:
         raise InputError(
@@ -97,7 +99,7 @@ def _regular(fields: xr.DataArray, dim: str, origin: str) -> xr.DataArray:
     if not np.array_equal(order, np.arange(fields.sizes[dim])):
         fields = fields.isel({dim: order})
     if dim != "time":  # So that one grid is the same in 32 and 64 bits.
-        values = np.linspace(*(float(f"{end:.7g}") for end in values[[0, -1]]), len(values))
+        values = np.linspace(float(f"{values[0]:.7g}"), float(f"{values[-1]:.7g}"), len(values))
     return fields.assign_coords({dim: values})
 
 

@@ -132,8 +132,8 @@ def _measurements(table: Table) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         table.refuse(columns[name] < 0, f"{name} is {{}}. It cannot be negative.", name)
     if not detected.any():
         raise InputError(
-            f"{table.origin}: none of its {detected.size} rows is a detection, so there is no source "
-            "to locate. Add at least one row with detected = true and a value."
+            f"{table.origin}: none of its {detected.size} rows is a detection, so there is no "
+            "source to locate. Add at least one row with detected = true and a value."
         )
     return detected, columns
 

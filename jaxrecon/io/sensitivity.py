@@ -51,8 +51,8 @@ class FieldFiles:
         paths = paths or [path for path in files if path.suffix == ".txt"]
         if not paths:
             raise InputError(
-                f"{self.path}: no .srm, .srm.gz, .txt or .txt.gz files. Point srs at a folder of SRM "
-                "files, or at one sensitivity NetCDF file."
+                f"{self.path}: no .srm, .srm.gz, .txt or .txt.gz files. Point srs at a folder of "
+                "SRM files, or at one sensitivity NetCDF file."
             )
         return paths
 
@@ -62,8 +62,8 @@ class FieldFiles:
         if self.decay_applied is not None:
             if fields.attrs.get("decay_applied", self.decay_applied) != self.decay_applied:
                 raise InputError(
-                    f"{self.path}: its attribute decay_applied is {fields.attrs['decay_applied']}, but the "
-                    "case file says the opposite. Correct one of the two."
+                    f"{self.path}: its attribute decay_applied is {fields.attrs['decay_applied']}, "
+                    "but the case file says the opposite. Correct one of the two."
                 )
             fields.attrs["decay_applied"] = int(self.decay_applied)
         return fields
@@ -80,8 +80,10 @@ class FieldFiles:
     def _srm(self, paths: list[Path]) -> xr.DataArray:
         if self.coordinates is None:
             raise InputError(
-                f"{self.path}: SRM files do not say whether their coordinates are the centres or the "
-                'corners of cells. In the case file, write srs = { path = "...", coordinates = "centre" } '
+                f"{self.path}: SRM files do not say whether their coordinates are the centres or "
+                "the "
+                "corners of cells. In the case file, write "
+                'srs = { path = "...", coordinates = "centre" } '
                 '(HYSPLIT\'s con2srs), or "corner".'
             )
         corners = self.coordinates.lower() == "corner"

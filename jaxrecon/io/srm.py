@@ -129,8 +129,9 @@ class _SrmArray(BackendArray):
         refuse_entries(
             header.path,
             (age < 0) | (age >= header.num_steps),
-            f"the step is not among the {header.num_steps} of the header, counted from {self.first_index}. "
-            "Correct the header, or set first_index under srs in the case file.",
+            f"the step is not among the {header.num_steps} of the header, counted from "
+            f"{self.first_index}. Correct the header, or set first_index under srs in the case "
+            "file.",
         )
         cell = (age * self.shape[2] + row) * self.shape[3] + column
         order = np.argsort(cell, kind="stable")
@@ -202,6 +203,7 @@ def _check_mass(
     path = max(fullest, key=fullest.__getitem__)
     if fullest[path] > 0 and not 1e-6 < fullest[path] < 1e-1:
         raise InputError(
-            f"{path}, row 1: with this amount released, the tracer fills a layer {1 / fullest[path]:.2g} m "
-            "deep, not about 1000 m. Give the run's true amount as released under srs in the case file."
+            f"{path}, row 1: with this amount released, the tracer fills a layer "
+            f"{1 / fullest[path]:.2g} m deep, not about 1000 m. Give the run's true amount as "
+            "released under srs in the case file."
         )

@@ -48,7 +48,9 @@ def read_header(path: Path) -> SrmHeader:
                 f"{path}, row 1: the amount, hours, step and cell size must be positive, and the "
                 "averaging time must equal the step. Correct the header."
             )
-        region = (*numbers[6:8], int(numbers[8]), int(numbers[9])) if len(words) == 17 else None
+        region = (
+            (numbers[6], numbers[7], int(numbers[8]), int(numbers[9])) if len(words) == 17 else None
+        )
         step_length = np.timedelta64(round(3600 * step), "s").astype("timedelta64[ns]")
         num_steps = int(np.ceil(hours / step - 1e-6))
         return SrmHeader(
@@ -60,7 +62,7 @@ def read_header(path: Path) -> SrmHeader:
             step_length,
             (dx, dy),
             region,
-        )  # pyright: ignore[reportArgumentType]
+        )
 
 
 def read_rows(path: Path, most: int | None = None) -> np.ndarray:

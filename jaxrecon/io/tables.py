@@ -34,7 +34,7 @@ class Table:
         return Table(origin, cells, [f"row {row + 1}" for row in range(len(frame))])
 
     def refuse(self, bad: Iterable[bool], problem: str, column: str | None = None) -> None:
-        """Raise for the first bad row, if any. `{}` in `problem` stands for its cell in `column`."""
+        """Raise for the first bad row, if any. `{}` in `problem` is its cell in `column`."""
         bad = np.asarray(bad)
         if column and bad.any():
             problem = problem.format(repr(self.text(column)[bad.argmax()]))
@@ -70,7 +70,7 @@ class Table:
         return values
 
     def times(self, column: str, siblings: Collection[str] = ()) -> np.ndarray:
-        """Times in UTC, and NaT for blanks. Columns in `siblings` share the order of day and month."""
+        """Times in UTC, and NaT for blanks. `siblings` share the order of day and month."""
         cells = self._filled(self.text(column))
         advice = "Write the time as 2013-04-07T19:00Z."
         iso = cells.str.match(r"(19|20)\d\d[-/.]?\d\d?[-/.]?\d") | (cells == "")

@@ -17,7 +17,7 @@ _REGIONS = {0.5: "#b2182b", 0.9: "#ef8a62", 0.99: "#fddbc7"}
 
 def plot_location(result: xr.DataTree) -> Figure:
     """The smallest regions that hold 50, 90 and 99 % of the probability, with the stations."""
-    cells = result["maps"]["location_probability"]
+    cells = result["maps"].to_dataset()["location_probability"]
     mass, lons, lats = cells.values, cells["lon"].values, cells["lat"].values
     order = np.argsort(-mass, axis=None)
     mass_above = np.empty(mass.size)
@@ -43,28 +43,42 @@ def plot_location(result: xr.DataTree) -> Figure:
     _draw_outlines(axes)
     axes.set(xlabel="Longitude (°E)", ylabel="Latitude (°N)")
     axes.set_aspect(1 / max(np.cos(np.radians((south + north) / 2)), 0.2))
-    regions = [Patch(color=colour, label=f"{level:.0%} region") for level, colour in _REGIONS.items()]
+    regions = [
+        Patch(color=colour, label=f"{level:.0%} region") for level, colour in _REGIONS.items()
+    ]
     handles = regions + axes.get_legend_handles_labels()[0]
     figure.legend(handles=handles, loc="outside lower center", ncols=6, frameon=False, fontsize=9)
     return figure
 
 
 def _draw_stations(axes: Axes, result: xr.DataTree, centre: float) -> tuple[list, list]:
-    table = result["observed_data"].to_dataset()[["station", "lon", "lat", "detected"]].to_dataframe()
-    table = table.groupby(["station", "lon", "lat"], as_index=False).agg(detected=("detected", "any"))
+    table = (
+        result["observed_data"].to_dataset()[["station", "lon", "lat", "detected"]].to_dataframe()
+    )
+    table = table.groupby(["station", "lon", "lat"], as_index=False).agg(
+        detected=("detected", "any")
+    )
     lon = (table["lon"].to_numpy() - centre + 180) % 360 + centre - 180
     lat, detected = table["lat"].to_numpy(), table["detected"].to_numpy(bool)
-    for rows, colour, name in ((detected, "#2166ac", "Detection"), (~detected, "w", "No detection")):
+    for rows, colour, name in (
+        (detected, "#2166ac", "Detection"),
+        (~detected, "w", "No detection"),
+    ):
         if rows.any():
             axes.plot(lon[rows], lat[rows], "^", mfc=colour, mec="k", ms=8, label=name, zorder=3)
     if len(table) <= 40:
         for name, x, y in zip(table["station"], lon, lat, strict=True):
-            axes.annotate(name, (x, y), (6, 4), textcoords="offset points", size=8, parse_math=False)
+            axes.annotate(
+                name, (x, y), (6, 4), textcoords="offset points", size=8, parse_math=False
+            )
     return list(lon), list(lat)
 
 
 def _draw_outlines(axes: Axes) -> None:
-    with files(__package__).joinpath("outlines.npz").open("rb") as file, np.load(file) as data:
+    with (
+        files("jaxrecon.report").joinpath("outlines.npz").open("rb") as file,
+        np.load(file) as data,
+    ):
         lines = np.split(data["steps"].cumsum(0) / 100, data["lengths"].cumsum()[:-1])
         is_border = data["is_border"]
     west, east = axes.get_xlim()

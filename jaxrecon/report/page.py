@@ -15,8 +15,8 @@ from jaxrecon.report.posterior_plots import plot_fit, plot_pairs
 
 
 def render_page(result: xr.DataTree) -> str:
-    template = files(__package__).joinpath("source.html").read_text(encoding="utf-8")
-    attrs, detected = result.attrs, result["observed_data"]["detected"].values
+    template = files("jaxrecon.report").joinpath("source.html").read_text(encoding="utf-8")
+    attrs, detected = result.attrs, result["observed_data"].to_dataset()["detected"].values
     mapped = "maps" in result and min(result["maps"].sizes.values()) > 1
     return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         attrs=attrs,
@@ -28,7 +28,10 @@ def render_page(result: xr.DataTree) -> str:
         location=_data_url(plot_location(result)) if mapped else None,
         pairs=_data_url(plot_pairs(result)),
         fit=_data_url(plot_fit(result)),
-        **{name: json.loads(attrs[name]) for name in ("warnings", "settings", "versions", "input_hashes")},
+        **{
+            name: json.loads(attrs[name])
+            for name in ("warnings", "settings", "versions", "input_hashes")
+        },
     )
 
 

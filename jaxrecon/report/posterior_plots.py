@@ -16,13 +16,13 @@ def plot_pairs(result: xr.DataTree) -> Figure:
     summary = result["summary"].to_dataset()
     free = summary["parameter"].values[summary["sd"].values > 1e-9].tolist()
     names = [name for name in _SHOWN if name in free] or free[:1]
-    draws = [result["posterior"][name].values.ravel() for name in names]
+    draws = [result["posterior"].to_dataset()[name].values.ravel() for name in names]
     means = summary["mean"].sel(parameter=names).values
     side = max(1.9 * len(names), 4)
     figure = Figure(figsize=(side, side))
     figure.subplots_adjust(0.8 / side, 0.7 / side, 0.98, 0.99, 0.08, 0.08)
     grid = figure.add_gridspec(len(names), len(names))
-    for row, column in zip(*np.tril_indices(len(names)), strict=True):
+    for row, column in np.argwhere(np.tri(len(names))).tolist():
         axes = figure.add_subplot(grid[row, column])
         limits = [_limits(draws[index]) for index in (column, row)]
         if row == column:
@@ -56,7 +56,9 @@ def plot_fit(result: xr.DataTree) -> Figure:
     figure = Figure(figsize=(6.5, 6), layout="constrained")
     axes = figure.subplots()
     diagonal = np.array(limits)
-    axes.fill_between(diagonal, diagonal / 2, diagonal * 2, color="0.92", label="Within a factor of 2")
+    axes.fill_between(
+        diagonal, diagonal / 2, diagonal * 2, color="0.92", label="Within a factor of 2"
+    )
     few = detected.size <= 300
     for rows, style, colour, name in (
         (~detected, "v", "0.45", "Below this threshold"),

@@ -57,7 +57,11 @@ def estimates(result: xr.DataTree) -> list[Row]:
     rows = []
     for name, figures in summarise(result)["parameters"].items():
         low, median, high = _in_words(result, name, figures["quantiles"])
-        rows.append(Row(label(result, name), median, f"{low} to {high}" if figures["sd"] > 1e-9 else "known"))
+        rows.append(
+            Row(
+                label(result, name), median, f"{low} to {high}" if figures["sd"] > 1e-9 else "known"
+            )
+        )
     return rows
 
 

@@ -68,7 +68,7 @@ class Mover(eqx.Module):
                 fault=tally.fault.merge(info.fault),
             )
 
-        if self.r_hat_limit is None:
+        if (limit := self.r_hat_limit) is None:
             return jax.lax.fori_loop(0, self.num_moves, lambda _, both: move(*both), (state, tally))
 
         def double(carry: tuple) -> tuple:
@@ -89,7 +89,7 @@ class Mover(eqx.Module):
             )
             variance = (square - total**2 / length) / (length - 1)
             worst = r_hat_from_moments(origin + total / length, variance, length).max()
-            return state, tally, done + length, (done > 0) & (worst < self.r_hat_limit)
+            return state, tally, done + length, (done > 0) & (worst < limit)
 
         state, tally, _, mixed = jax.lax.while_loop(
             lambda carry: ~carry[3] & (2 * carry[2] <= self.max_moves),
@@ -102,7 +102,7 @@ class Mover(eqx.Module):
 def launch(
     key: PRNGKeyArray, path: Path, kernel: Dream, num_chains: int, archive_shape: tuple[int, int]
 ) -> tuple[DreamState, Tally]:
-    """Independent draws from the reference, as chains and as an archive of (size, capacity)."""
+    """Independent draws from the reference, as chains and an archive of (size, least capacity)."""
     chain_key, archive_key = jr.split(key)
     chains = path.evaluate(path.sample_reference(chain_key, num_chains), 0.0)
     archive = Archive.of(path.sample_reference(archive_key, archive_shape[0]), archive_shape[1])
@@ -122,7 +122,7 @@ def anneal(
     if schedule.tuning is None:
         archive_shape = (max(num_chains, 256), max(4 * num_chains, 1024))
     else:
-        archive_shape = (schedule.tuning.archive.shape[1],) * 2
+        archive_shape = (schedule.tuning.archive.shape[1], 0)
     state, tally = launch(launch_key, path, mover.kernel, num_chains, archive_shape)
 
     def stage(carry: tuple, here: Schedule) -> tuple[tuple, None]:

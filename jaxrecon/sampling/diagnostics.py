@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, ScalarLike
 class Fault(NamedTuple):
     """How often a log density was NaN or +inf, and one place where it was."""
 
-    count: Int[Array, ""]
+    total: Int[Array, ""]
     position: Float[Array, " dim"]
 
     @staticmethod
@@ -17,8 +17,8 @@ class Fault(NamedTuple):
         return Fault(failed.sum(), positions[failed.argmax()])
 
     def merge(self, other: "Fault") -> "Fault":
-        position = jnp.where(self.count > 0, self.position, other.position)
-        return Fault(self.count + other.count, position)
+        position = jnp.where(self.total > 0, self.position, other.position)
+        return Fault(self.total + other.total, position)
 
 
 def is_invalid(log_density: Float[Array, "*shape"]) -> Bool[Array, "*shape"]:

@@ -87,7 +87,7 @@ def fit_mixture(
         )
 
     def em_step(carry: tuple[Array, Array, Array], _: None) -> tuple[tuple, None]:
-        _, old_mean, old_covariance = carry
+        old_mean, old_covariance = carry[1:]
         log_terms = jax.vmap(build(*carry).log_terms, in_axes=1, out_axes=1)(with_ones[1:])
         membership = jax.nn.softmax(log_terms, axis=0)
         count = membership.sum(1) + 1e-3

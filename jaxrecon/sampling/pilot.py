@@ -32,7 +32,7 @@ def temper(
     weighted population, and the schedule with the tuning found at each stage.
     """
     launch_key, resample_key, move_key = jr.split(key, 3)
-    state, tally = launch(launch_key, path, mover.kernel, num_chains, (ARCHIVE_SIZE,) * 2)
+    state, tally = launch(launch_key, path, mover.kernel, num_chains, (ARCHIVE_SIZE, 0))
 
     def advance(
         state: DreamState, tally: Tally, log_evidence: Scalar, previous: Scalar, index: Array

@@ -1,5 +1,6 @@
-"""The paper's stations, sampling periods and backgrounds (its section 4), and an invented release."""
+"""The paper's stations, sampling periods and backgrounds (its section 4), simulated."""
 
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from jaxrecon.io.errors import InputError
 from jaxrecon.io.output import write_files
 from jaxrecon.simulate.source import Release, collections, invented_fields, measure
 
-TRUTH = Release(lon=128.6, lat=41.7, start=pd.Timestamp("2013-04-06T21:30"), amount=2e12)
+TRUTH = Release(lon=128.6, lat=41.7, start=datetime(2013, 4, 6, 21, 30), amount=2e12)
 
 _CASE = f"""\
 # Edit this case, then run: jaxrecon locate case.toml --out my-result
@@ -50,11 +51,13 @@ def demo_inputs(cell: float = 0.25, step: str = "1h") -> tuple[pd.DataFrame, xr.
     lats, lons = np.arange(32, 48 + cell / 2, cell), np.arange(120, 145 + cell / 2, cell)
     fields = invented_fields(samples, edges, lats, lons)
     rng = np.random.default_rng(0)
-    return measure(samples, fields, TRUTH, rng, scatter=0.1, half_life=HALF_LIVES["Xe-131m"]), fields
+    return measure(
+        samples, fields, TRUTH, rng, scatter=0.1, half_life=HALF_LIVES["Xe-131m"]
+    ), fields
 
 
 def write_demo(folder: Path) -> Path:
-    """Write the inputs and return the case file. Files that a user has edited are never replaced."""
+    """Write the inputs and return the case file. Edited files are never replaced."""
     samples, fields = demo_inputs()
     table = samples.to_csv(index=False, date_format="%Y-%m-%dT%H:%MZ", lineterminator="\n")
     texts = {"case.toml": _CASE, "samples.csv": table}
@@ -70,10 +73,13 @@ def write_demo(folder: Path) -> Path:
             f"{folder / foreign[0]} is not the demo's own, so it is left alone. Run it with "
             "jaxrecon locate, or give the demo another folder with --out."
         )
-    encoding = {"srs": {"zlib": True, "complevel": 1, "chunksizes": (1, *fields.shape[1:])}}
+    fields.encoding = {"zlib": True, "complevel": 1, "chunksizes": (1, *fields.shape[1:])}
     writers = {name: lambda path: path.write_bytes(texts[path.name].encode()) for name in texts}
     write_files(
         folder,
-        {**writers, "srs.nc": lambda path: fields.to_netcdf(path, engine="h5netcdf", encoding=encoding)},
+        {
+            **writers,
+            "srs.nc": lambda path: fields.to_netcdf(path, engine="h5netcdf"),
+        },
     )
     return folder / "case.toml"

@@ -1,6 +1,7 @@
 """Samples of a known release, carried by an invented wind."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +21,7 @@ class Release:
 
     lon: float
     lat: float
-    start: pd.Timestamp
+    start: datetime
     amount: float
     hours: float = 0.0
 
@@ -69,7 +70,7 @@ def measure(
     scatter: float,
     half_life: float = np.inf,
 ) -> pd.DataFrame:
-    """Add results in mBq/m3: the plume, with log-normal `scatter`, and each station's background."""
+    """Add results in mBq/m3: the plume, with log-normal `scatter`, and the background."""
     at_site = fields.interp(lon=release.lon, lat=release.lat)
     times = release.start + pd.to_timedelta(np.linspace(0.005, 0.995, 100) * release.hours, "h")
     sensitivity = at_site.sel(time=times, method="nearest").mean("time").values

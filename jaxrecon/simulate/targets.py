@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import logsumexp
-from jax.scipy.stats import multivariate_normal, norm
+from jax.scipy.stats import norm
 from jaxtyping import Array
 from scipy import special, stats
 
@@ -43,7 +43,9 @@ def banana() -> Target:
 
     masses = np.diff(special.ndtr([-np.inf, -1, 1, np.inf]))
     prior = Box([-12, -5], [12, 150])
-    return Target(prior, log_likelihood, -np.log(24 * 155), lambda x: np.digitize(x[:, 0], [-2, 2]), masses)
+    return Target(
+        prior, log_likelihood, -np.log(24 * 155), lambda x: np.digitize(x[:, 0], [-2, 2]), masses
+    )
 
 
 def egg_box() -> Target:
@@ -68,12 +70,16 @@ def correlated_gaussian(dim: int = 30) -> Target:
     index = np.arange(dim)
     sd, centre = np.geomspace(0.03, 0.3, dim), np.cos(index)
     covariance = np.outer(sd, sd) * 0.9 ** abs(index[:, None] - index)
+    whitener = np.linalg.inv(np.linalg.cholesky(covariance))
+    log_scale = np.log(whitener.diagonal()).sum()
     total = covariance + np.eye(dim)
     mean, variance = np.linalg.solve(total, centre)[0], np.linalg.solve(total, covariance)[0, 0]
     quartiles = mean + np.sqrt(variance) * special.ndtri([0.25, 0.5, 0.75])
     return Target(
         StandardNormal(dim),
-        lambda x: multivariate_normal.logpdf(x, centre, covariance),
+        lambda x: (
+            norm.logpdf(jnp.matmul(whitener, x - centre, precision="highest")).sum() + log_scale
+        ),
         float(stats.multivariate_normal.logpdf(centre, cov=total)),  # pyright: ignore[reportArgumentType]
         lambda x: np.digitize(x[:, 0], quartiles),
         np.full(4, 0.25),

@@ -16,7 +16,8 @@ from jaxrecon.source.samples import Samples
 from jaxrecon.source.sensitivity import Sensitivity
 from jaxrecon.source.transport_errors import TransportErrors
 
-_BATCH_VALUES = 2**16  # Points times samples: keeps the look-up's temporaries in a CPU's cache.
+# Points times samples in one batch: what stays in a CPU's cache, and what fills a GPU.
+_BATCH_VALUES = {"cpu": 2**16, "gpu": 2**25}
 _LOG10_RESCALE = 15  # Brings sensitivities near 1, so that sums of their powers suit float32.
 
 
@@ -54,10 +55,10 @@ class SourceModel(eqx.Module):
     def free_names(self) -> list[str]:
         return sorted(name for name, prior in self.priors.items() if not isinstance(prior, Fixed))
 
-    def path(self, batch_size: int | None = None) -> Path:
-        """The path from the prior to this model's posterior. The default batch suits a CPU."""
-        batch_size = batch_size or 2 ** max(6, round(math.log2(_BATCH_VALUES / self.samples.value.size))
-        )
+    def path(self, *, on_cpu: bool = True) -> Path:
+        """The path from the prior to this model's posterior."""
+        values = _BATCH_VALUES["cpu" if on_cpu else "gpu"]
+        batch_size = 1 << max(6, round(math.log2(values / self.samples.value.size)))
         return Path(StandardNormal(len(self.free_names)), self, batch_size=batch_size)
 
     def __call__(self, position: Float[Array, " dim"]) -> Scalar:
@@ -67,7 +68,7 @@ class SourceModel(eqx.Module):
             given_h0 = self.errors.log_terms(
                 self.samples, jnp.zeros_like(concentration), parameters
             )
-            either = jnp.logaddexp(jnp.log(self.p_h1) + terms, jnp.log1p(-self.p_h1) + given_h0)
+            either = jnp.logaddexp(jnp.log(self.p_h1) + terms, jnp.log(1 - self.p_h1) + given_h0)
             terms = jnp.where(
                 ~self.samples.detected | self.errors.h0_covers_detections, either, terms
             )

@@ -12,16 +12,16 @@ from jaxrecon.source.storage import Storage
 
 
 class Axis(NamedTuple):
-    """`count` intervals of width `step`, from `origin`."""
+    """`size` intervals of width `step`, from `origin`."""
 
     origin: Scalar
     step: Scalar
-    count: Int[Array, ""]
+    size: Int[Array, ""]
 
     def locate(self, value: Scalar) -> tuple[Int[Array, ""], Scalar]:
         """The interval that holds `value`, and how far into it that is. The ends hold beyond."""
         place = (value - self.origin) / self.step
-        index = jnp.clip(jnp.floor(place).astype(int), 0, self.count - 1)
+        index = jnp.clip(jnp.floor(place).astype(int), 0, self.size - 1)
         return index, jnp.clip(place - index, 0, 1)
 
 
@@ -34,7 +34,7 @@ class Grid(NamedTuple):
     def corners(self, lon: Scalar, lat: Scalar) -> list[tuple[Int[Array, ""], Scalar]]:
         (column, east), (row, north) = self.lon.locate(lon), self.lat.locate(lat)
         return [
-            ((row + up) * (self.lon.count + 1) + column + right, north_share * east_share)
+            ((row + up) * (self.lon.size + 1) + column + right, north_share * east_share)
             for up, north_share in enumerate((1 - north, north))
             for right, east_share in enumerate((1 - east, east))
         ]
@@ -73,7 +73,7 @@ class Sensitivity(eqx.Module):
         shares = [head, 1, length - head - whole]
 
         def in_cell(cell: Array) -> Array:
-            sums = [self.storage.read(jnp.minimum(edge, self.time.count), cell) for edge in edges]
+            sums = [self.storage.read(jnp.minimum(edge, self.time.size), cell) for edge in edges]
             return sum(
                 share * ((after[0] - before[0]) + (after[1] - before[1]))
                 for share, before, after in zip(shares, sums, sums[1:], strict=False)
@@ -90,4 +90,4 @@ class Sensitivity(eqx.Module):
 
         # XLA does not fuse across a branch. Without one, it repeats the blend in each of its
         # users and writes every row out first, which is several times slower.
-        return jax.lax.cond(self.time.count > 0, blend, lambda: jnp.zeros_like(blend()))
+        return jax.lax.cond(self.time.size > 0, blend, lambda: jnp.zeros_like(blend()))

@@ -30,7 +30,7 @@ class TransportErrors(eqx.Module):
 
     @staticmethod
     def priors() -> Priors:
-        """`model_bias` multiplies every prediction, so that no number of samples averages it out."""
+        """`model_bias` multiplies every prediction, so no number of samples averages it out."""
         return {
             "error_scale": LogNormal(jnp.asarray(1.0, float), jnp.asarray(0.3, float)),
             "model_bias": LogNormal(jnp.asarray(1.0, float), jnp.asarray(0.4, float)),

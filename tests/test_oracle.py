@@ -1,0 +1,55 @@
+"""The reference cases against the independent oracle."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxrecon
+from jaxrecon import Sampler, locate, summarise
+from reference_cases import reference_case, straightened_answer
+from small_case import disagreements
+
+
+@pytest.fixture(scope="module")
+def solved(data, tmp_path_factory):
+    cache = {}
+
+    def solve(kind):
+        if kind not in cache:
+            folder = reference_case(kind, 1, tmp_path_factory.mktemp("reference"))
+            cache[kind] = jaxrecon.load_case(folder / "case.toml"), straightened_answer(folder)
+        return cache[kind]
+
+    return solve
+
+
+@pytest.mark.parametrize("kind", ["prompt", "network"])
+def test_thirty_seeds_agree_with_the_oracle_and_their_own_errors(solved, kind):
+    case, answer = solved(kind)
+    runs = [summarise(locate(case, seed=seed)) for seed in range(30)]
+    assert [disagreements(run, answer) for run in runs] == [{}] * 30
+    values, errors = np.transpose(
+        [(run["log_evidence"], run["log_evidence_error"]) for run in runs]
+    )
+    chi2 = (((values - np.average(values, weights=errors**-2)) / errors) ** 2).sum()
+    assert 1e-3 < stats.chi2.cdf(chi2, 29) < 1 - 1e-3
+
+
+def test_ten_stages_of_moves_make_up_for_a_blurred_reference(solved):
+    case, answer = solved("network")
+    moved, unmoved = (
+        locate(
+            replace(case, sampler=Sampler(num_stages=stages, reference_blur=5, error_target=target))
+        )
+        for stages, target in ((10, 0.03), (1, 1.0))
+    )
+    assert moved.attrs["num_stages"] == 10
+    assert disagreements(summarise(moved), answer) == {}
+    efficiency = [result.attrs["ess"] / result.attrs["num_chains"] for result in (moved, unmoved)]
+    assert efficiency[0] > 20 * efficiency[1]
+
+
+def test_published_says_that_it_has_collapsed(solved):
+    assert not locate(solved("network")[0], method="published").attrs["converged"]
