@@ -17,8 +17,9 @@ def measure(name, arguments, cache):
     process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     seconds, gigabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+    code = os.waitstatus_to_exitcode(status)
     print(
-        f"| {name} | {seconds:.1f} s | {gigabytes:.2f} GB | exit {os.waitstatus_to_exitcode(status)} |",
+        f"| {name} | {seconds:.1f} s | {gigabytes:.2f} GB | exit {code} |",
         flush=True,
     )
 

@@ -1,4 +1,4 @@
-"""Time and memory to locate a constant release from 200 global SRM fields (0.5 degrees, 3 h, 14 days).
+"""Time and memory to locate a release from 200 global SRM fields (0.5 degrees, 3 h, 14 days).
 
 Each plume grows to about 6 % of the globe and has about 750,000 non-zero values. That continues
 the growth of a real five-day field, which reaches 1.3 %. The prior is the whole globe and period.

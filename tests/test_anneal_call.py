@@ -82,8 +82,8 @@ class TestEitherMethod:
     @pytest.mark.parametrize(
         ("heights", "message"),
         [
-            ([-np.inf], r"zero at all \d+ points tried, such as x = \[0\.\d+"),
-            ([0] * 9 + [np.nan], r"NaN or \+inf at x = \[0\.9"),
+            ([-np.inf], r"zero at all \d+ points tried, such as x0 = 0\.\d+"),
+            ([0] * 9 + [np.nan], r"NaN or \+inf at x0 = 0\.9"),
             ([-1e8], r"precision is only 8"),
         ],
     )

@@ -46,7 +46,7 @@ def invariance(kernel):
 
 
 @pytest.mark.parametrize("snooker", [0.0, 1.0])
-@pytest.mark.parametrize(("num_tries", "num_pairs"), [(1, 1), (2, 3), (5, 2)])
+@pytest.mark.parametrize(("num_tries", "num_pairs"), [(1, 1), (2, 3), (3, 1), (5, 2)])
 def test_each_move_preserves_the_target(snooker, num_tries, num_pairs):
     p_value, acceptance = invariance(Dream(num_tries, num_pairs, snooker_probability=snooker))
     assert p_value > 1e-4
@@ -81,10 +81,13 @@ def test_units_change_nothing():
 
 def test_unit_jumps_carry_chains_between_modes_in_proportion():
     def two_modes(x):
-        return jnp.logaddexp(jnp.log(4.0) + correlated(x + 20), correlated(x - 20))
+        return jnp.logaddexp(jnp.log(4.0) - ((x + 20) ** 2).sum() / 2, -((x - 20) ** 2).sum() / 2)
 
     def share_in_small_mode(period):
-        both = exact_draws(2000, 1) + 20 * jnp.tile(jnp.array([[1.0], [-1.0]]), (1000, 1))
+        # In 3 dimensions, the usual jump size would be nearly 1 anyway.
+        both = jr.normal(jr.key(1), (2000, 6)) + 20 * jnp.tile(
+            jnp.array([[1.0], [-1.0]]), (1000, 1)
+        )
         kernel = Dream(unit_jump_period=period, num_crossovers=1, snooker_probability=0.0)
         return (
             sample(kernel, two_modes, both, both[:200], 0, 200, 200).position[:, -1, 0] > 0

@@ -3,6 +3,7 @@
 import gzip
 from dataclasses import replace
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -142,9 +143,7 @@ def test_a_residence_time_of_ten_seconds_gives_one_millibecquerel():
     fields[:] = 0
     fields[:, 3] = 10 / (1e13 * 3600)
     model = prepare(small_case(fields=fields, release="constant", rate=1e9, duration_h=12)).model
-    assert model.source(np.array([0.3, -0.2, -3.0]) + 0 * model.unit_factor)[1][0] == pytest.approx(
-        1, rel=1e-5
-    )
+    assert model.source(jnp.array([0.3, -0.2]))[1][0] == pytest.approx(1, rel=1e-5)
 
 
 def with_value(value):
@@ -187,6 +186,16 @@ def with_value(value):
             small_case(small_samples().assign(start=at(-30), stop=at(-20))),
             r"row 1 \(A\): this detection ends before",
         ),
+        (
+            small_case(small_samples().assign(start=at(-9), stop=[at(-1), *[at(24)] * 5])),
+            r"row 1 \(A\): its collection does not go with",
+        ),
+        (
+            small_case(small_samples().assign(start=at(9000), stop=at(9012))),
+            r"row 1 \(A\): its collection does not go with",
+        ),
+        (small_case(fields=with_value(9.96921e36)), r"sample C.* is 9.96921e\+36"),
+        (small_case(release="constant", duration_h=48), r"48 h does not fit in the 12 h"),
         (small_case(half_life=1e5), r"do not say whether they include"),
         (
             small_case(
@@ -209,3 +218,35 @@ def with_value(value):
 def test_cases_that_do_not_fit_their_fields(case, message):
     with pytest.raises(InputError, match=message):
         prepare(case)
+
+
+def test_a_plain_srm_file_cut_inside_a_number(tmp_path):
+    path = write_srm(tmp_path / "a.srm", ["44 12 1 0.3E+01", "44 12 2 0.3E-03"])
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-1])
+    assert len(nonzero(open_srm(path))) == 2
+    for cut in (2, 5):
+        path.write_bytes(whole[:-cut])
+        with pytest.raises(InputError, match="ends in the middle"):
+            open_srm(path)
+
+
+def test_netcdf_with_time_bounds_and_stations_as_variables(tmp_path):
+    dataset = small_fields().drop_vars("sample").to_dataset()
+    edges = np.array([at(hour) for hour in range(13)], "M8[ns]")
+    dataset = dataset.assign_coords(time=("time", edges[1:], {"bounds": "time_bnds"}))
+    dataset["time_bnds"] = ("time", "end"), np.stack([edges[:-1], edges[1:]], 1)
+    dataset["station"] = "sample", small_samples()["station"].to_numpy(str)
+    dataset["stop"] = "sample", small_samples()["stop"].to_numpy()
+    dataset.to_netcdf(
+        tmp_path / "srs.nc",
+        engine="h5netcdf",
+        encoding={"time": {"units": "hours since 2020-01-01"}},
+    )
+    problem = prepare(small_case(fields=FieldFiles(tmp_path / "srs.nc").open()))
+    assert problem.domain == prepare(small_case()).domain
+
+
+def test_a_late_sample_that_shortens_the_prior_is_named():
+    fields = small_fields().assign_coords(known_from=("sample", [at(0)] * 5 + [at(3)]))
+    assert "begins only at 2020-03-01T03:00Z" in prepare(small_case(fields=fields)).warnings[0]

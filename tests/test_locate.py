@@ -240,7 +240,9 @@ def test_every_setting_has_an_effect(result):
     assert few["num_chains"] == 4096
     assert few["ess"] < many["ess"]
     short = summarise(locate(small_case(release="constant", duration_h=(1, 2), p_h1=0.7)))
+    assert 1 <= min(short["parameters"]["duration_h"]["quantiles"]) < 2
     assert short["parameters"]["duration_h"]["quantiles"][2] <= 2
+    assert short["prior_bounds"]["start_h"] == [0, 11]
 
 
 def test_a_seed_gives_one_answer_with_or_without_progress(result):

@@ -96,6 +96,7 @@ def test_a_data_frame_gives_the_same_samples(read, tmp_path):
         ("1.25", "1,25", r"row 2: 10 cells under 9"),
         ("0.1", "-0.1", r"row 2 .*uncertainty is '-0.1'"),
         ("false", "", r"row 3 .*neither a detection nor a non-detection"),
+        ("false,,", ",-999,", r"row 3 .*neither a detection nor a non-detection"),
         ("false", "maybe", r"row 3 .*Write true or false"),
         (",,,0.2", ",,,", r"row 3 .*no threshold"),
         ("true", "false", r"none of its 2 rows is a detection"),

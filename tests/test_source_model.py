@@ -141,6 +141,7 @@ def test_the_reported_source_has_the_priors_of_eqs_11_to_14(release):
     ("name", "distribution", "exact"),
     [
         ("lon", dist.Normal(11.0, 2.0), stats.truncnorm(-0.5, 3.5, 11, 2)),
+        ("lon", dist.Normal(-347.0, 0.5), stats.norm(13, 0.5)),
         ("lat", dist.Normal(43.0, 0.001), stats.norm(43, 0.001)),
         ("start_h", dist.Gamma(3.0, 4.0), stats.gamma(3, scale=0.25)),
         ("start_h", dist.Uniform(2.0, 3.0), stats.uniform(2, 1)),

@@ -29,7 +29,7 @@ _MAX_CHAINS = 2**22
 _MEMORY = 3  # Rounds that each fit learns from, so that one unlucky round forgets no mode.
 _LEAST_DIRECT_EFFICIENCY = 0.01  # Below it, moves are a better use of time than more chains.
 _SUMMARY_ESS = 10_000  # On top of what the evidence needs: for tails, quantiles and maps.
-_SD_ERROR = 0.03
+_SD_ERROR = 0.025
 
 _fit_reference = jax.jit(pilot.fit_reference)
 _climb = eqx.filter_jit(pilot.climb)
@@ -65,11 +65,11 @@ def run_auto(
         else:
             runner.progress("Sampling")
             run = _direct(runner, start, _num_batches(wanted_ess, efficiency, BATCH))
-        runner.check_precision(runner.check(run.particles))
+        runner.finish(run)
         error = float(weights.evidence(run.particles.log_weight).error)
         attempt += 1
         if attempt == _MAX_ATTEMPTS or (
-            error <= settings.error_target and _sd_error(run.particles) <= _SD_ERROR
+            error <= settings.error_target and _sd_error(run) <= _SD_ERROR
         ):
             break
         # Adding chains to this run until it passed would bias it. So learn from it, and start anew.
@@ -119,7 +119,7 @@ def _refine(runner: Runner, path: Path, history: list[Weighted]) -> tuple[Mixtur
         if stalled >= 3 and not efficient:
             return best, trial.ess / BATCH
         mixture = _fit(runner, history)
-        if efficient >= 3 or stalled >= 4:
+        if efficient >= 4 or stalled >= 4:
             break
     return mixture, max(trial.ess for trial in history[-2:]) / BATCH
 
@@ -187,9 +187,13 @@ def _thin(runner: Runner, particles: Weighted) -> Weighted:
     )
 
 
-def _sd_error(particles: Weighted) -> float:
-    """The worst relative error of a coordinate's sd, which a rare far particle can rule."""
-    weight = weights.normalise(particles.log_weight)
-    square = (particles.position - weight @ particles.position) ** 2
-    excess = square / np.maximum(weight @ square, 1e-30) - 1
-    return float(np.sqrt(weight**2 @ excess**2).max() / 2)
+def _sd_error(run: Run) -> float:
+    """The worst relative error of a parameter's sd, which a rare far particle can rule."""
+    weight = weights.normalise(run.particles.log_weight.astype(float))
+    errors = [0.0]
+    for values in run.parameters.values():
+        mean, sd = weights.mean_and_sd(values, weight)
+        if sd > 1e-6 * abs(mean):
+            excess = weight * (((values - mean) / sd) ** 2 - 1)
+            errors.append((excess**2).sum() ** 0.5 / 2)
+    return max(errors)

@@ -6,11 +6,12 @@ import numpy as np
 import xarray as xr
 
 from jaxrecon.analysis.settings import Bounds, Source
-from jaxrecon.io.errors import InputError
+from jaxrecon.io.errors import InputError, listing
 from jaxrecon.io.fields import spacing
 from jaxrecon.io.samples import refuse_samples
 
 HOUR = np.timedelta64(3600, "s")
+_LONGEST_TRAVEL = np.timedelta64(25, "D")
 _SLACK = 1e-3  # Of a cell: bounds that differ from the grid's only by rounding are inside it.
 
 
@@ -44,6 +45,11 @@ class Domain:
 def find_domain(source: Source, samples: xr.Dataset, labels: xr.Dataset, origin: str) -> Domain:
     """`labels` are the coordinates of the samples' fields, in the samples' order."""
     start, hours, steps = _period(source, samples, labels, origin)
+    if (shortest := (source.bounds("duration_h") or (0, 0))[0]) > hours:
+        raise InputError(
+            f"{origin}: a release of {shortest:g} h does not fit in the {hours:g} h of "
+            "source.time. Shorten source.duration_h, or widen source.time."
+        )
     lon, lat = source.bounds("lon"), source.bounds("lat")
     if "lon" not in labels.dims:
         if any(bounds and bounds[0] != bounds[1] for bounds in (lon, lat)):
@@ -55,6 +61,30 @@ def find_domain(source: Source, samples: xr.Dataset, labels: xr.Dataset, origin:
     lon, columns = _extent("lon", lon, labels, origin)
     lat, rows = _extent("lat", lat, labels, origin)
     return Domain(start, hours, steps, lon, lat, columns, rows)
+
+
+def check_times(
+    source: Source, samples: xr.Dataset, labels: xr.Dataset, domain: Domain, peak: np.ndarray
+) -> list[str]:
+    """Refuse samples whose dates cannot belong to their fields, and return any warnings."""
+    too_early = (samples["stop"].values <= domain.start) & (peak > 0)
+    too_late = samples["start"].values > labels["time"].values[-1] + _LONGEST_TRAVEL
+    refuse_samples(
+        samples,
+        too_early | too_late,
+        f"its collection does not go with the times of its field in {labels.attrs['origin']}. "
+        "Correct its dates, or its id.",
+    )
+    if source.time is None and "known_from" in labels.coords:
+        known_from = labels["known_from"].values
+        limiting = known_from > known_from[samples["detected"].values].max()
+        if limiting.any():
+            return [
+                f"The prior begins only at {_utc(domain.start)}, because the fields of later "
+                f"samples go no further back: {listing(samples['place'].values[limiting], 3)}. "
+                "Remove those rows to allow an earlier release."
+            ]
+    return []
 
 
 def _extent(

@@ -63,25 +63,15 @@ def locate(
     progress("Reading the fields")
     problem = prepare(case)
     model = problem.model if method == "auto" else replace(problem.model, centred=False)
-    runner = Runner(seed, partial(_describe, model), progress)
     path = model.path(on_cpu=jax.default_backend() == "cpu")
+    runner = Runner(seed, partial(_parameters, model, path.batch_size), progress)
     if method == "auto":
         run = run_auto(runner, path, case.sampler, (_scan_reference(model), _scan_size(problem)))
     else:
         run = run_published(runner, path, case.sampler)
 
     progress("Summing up")
-    position = run.particles.position
-    size = min(len(position), BATCH)
-    padded = np.resize(position, (-(-len(position) // size), size, position.shape[1]))
-    batches = [
-        _parameters(runner.key(), model, to_device(batch), path.batch_size) for batch in padded
-    ]
-    parameters = {
-        name: np.concatenate([batch[name] for batch in batches])[: len(position)]
-        for name in _ORDER
-        if name in batches[0]
-    }
+    position, parameters = run.particles.position, run.parameters
     rows = equal_weight_rows(run, runner.rng)
     concentration = np.asarray(
         _concentrations(model, to_device(position[rows.ravel()[:_NUM_PREDICTIONS]]))
@@ -94,9 +84,7 @@ def locate(
         + pressed_bounds(problem, draws)
     )
 
-    groups = result_groups(
-        run, parameters, rows, _attributes(case, problem) | {"method": method, "seed": seed}
-    )
+    groups = result_groups(run, rows, _attributes(case, problem) | {"method": method, "seed": seed})
     groups["observed_data"] = problem.samples.drop_vars("place")
     groups["predicted"] = xr.Dataset(
         {"concentration": (("level", "sample"), np.quantile(concentration, QUANTILES, axis=0))},
@@ -108,9 +96,19 @@ def locate(
     return xr.DataTree.from_dict(groups)
 
 
-def _describe(model: SourceModel, position: np.ndarray) -> str:
-    parameters, _ = model.source(to_device(position))
-    return ", ".join(f"{name} = {float(value):.6g}" for name, value in parameters.items())
+def _parameters(
+    model: SourceModel, batch_size: int, key: PRNGKeyArray, position: np.ndarray
+) -> dict[str, np.ndarray]:
+    size = min(len(position), BATCH)
+    padded = np.resize(position, (-(-len(position) // size), size, position.shape[1]))
+    batches = [
+        _draw_parameters(jr.fold_in(key, index), model, to_device(batch), batch_size)
+        for index, batch in enumerate(padded)
+    ]
+    names = [name for name in _ORDER if name in batches[0]]
+    return {
+        name: np.concatenate([batch[name] for batch in batches])[: len(position)] for name in names
+    }
 
 
 def _scan_size(problem: Problem) -> int:
@@ -142,7 +140,7 @@ def _attributes(case: Case, problem: Problem) -> dict[str, object]:
 
 
 @eqx.filter_jit
-def _parameters(
+def _draw_parameters(
     key: PRNGKeyArray, model: SourceModel, positions: Array, batch_size: int
 ) -> Parameters:
     both = (jr.split(key, len(positions)), positions)

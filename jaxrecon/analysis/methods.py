@@ -46,10 +46,9 @@ def anneal(
     check_method(method)
     sampler = sampler or Sampler()
     path = Path(prior if isinstance(prior, Prior) else NumPyroPrior(prior), log_likelihood)
-    runner = Runner(seed, lambda position: f"x = {position.tolist()}", progress)
-    run = (run_auto if method == "auto" else run_published)(runner, path, sampler)
-    parameters = {f"x{n}": values for n, values in enumerate(run.particles.position.T)}
-    attrs = {"method": method, "seed": seed, "settings": as_json({"sampler": asdict(sampler)})}
-    return xr.DataTree.from_dict(
-        result_groups(run, parameters, equal_weight_rows(run, runner.rng), attrs)
+    runner = Runner(
+        seed, lambda _, position: {f"x{n}": x for n, x in enumerate(position.T)}, progress
     )
+    run = (run_auto if method == "auto" else run_published)(runner, path, sampler)
+    attrs = {"method": method, "seed": seed, "settings": as_json({"sampler": asdict(sampler)})}
+    return xr.DataTree.from_dict(result_groups(run, equal_weight_rows(run, runner.rng), attrs))

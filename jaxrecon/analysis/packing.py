@@ -15,6 +15,7 @@ from jaxrecon.source.storage import ColumnStorage, DenseStorage, Storage
 
 DENSE_BYTES = 1_200_000_000  # Beyond this, only the plumes are stored.
 MAX_CELL_SAMPLES = 1_000_000_000
+_FILL_VALUES = 1e19  # NetCDF writers mark what they never wrote with 1e20 or more.
 _READ_VALUES = 32_000_000
 
 
@@ -89,7 +90,7 @@ def _batches(
         with reading(fields.attrs["origin"], "sensitivity file"):
             part = fields.isel({"sample": index[batch]} | window).compute()
         values = part.transpose("sample", *window).values.astype(np.float32, copy=False)
-        if not (values.min() >= 0 and values.max() < np.inf):
+        if not (values.min() >= 0 and values.max() < _FILL_VALUES):
             _refuse_values(part.transpose("sample", *window), values)
         yield batch, values.reshape(len(values), domain.steps.count, num_cells)
 
@@ -101,7 +102,9 @@ def _indexer(span: Span, size: int) -> slice | np.ndarray:
 
 
 def _refuse_values(part: xr.DataArray, values: np.ndarray) -> None:
-    bad = part[np.unravel_index((~(values >= 0) | np.isinf(values)).argmax(), values.shape)]
+    bad = part[
+        np.unravel_index((~((values >= 0) & (values < _FILL_VALUES))).argmax(), values.shape)
+    ]
     place = ", ".join(f"{dim} {bad[dim].values}" for dim in part.dims if dim in bad.coords)
     raise InputError(
         f"{part.attrs['origin']}, {place}: the sensitivity is {float(bad):g}. Store finite values "

@@ -10,7 +10,7 @@ from jaxtyping import Array
 
 from jaxrecon.analysis.case import Case, Fields
 from jaxrecon.analysis.decay import pending_half_life, surviving_fractions
-from jaxrecon.analysis.domain import HOUR, Domain, find_domain
+from jaxrecon.analysis.domain import HOUR, Domain, check_times, find_domain
 from jaxrecon.analysis.packing import pack, padded_samples, to_device
 from jaxrecon.analysis.pairing import pair
 from jaxrecon.analysis.settings import Bounds
@@ -68,7 +68,7 @@ def prepare(case: Case) -> Problem:
             f"{labels.attrs['origin']} are zero there. Widen the prior in {case.origin}, or check "
             "the fields.",
         )
-    warnings = []
+    warnings = check_times(case.source, samples, labels, domain, peak)
     if (unreached := detected & ~reached).any():
         warnings.append(
             f"No source within the prior can reach {unreached.sum()} of the {detected.sum()} "

@@ -13,7 +13,7 @@ def run_published(runner: Runner, path: Path, settings: Sampler) -> Run:
     mover = Mover(num_moves=to_device(settings.num_moves or 1, int), r_hat_limit=limit)
     runner.progress("Annealing")
     run = runner.run(path, published_schedule(), mover, settings.num_chains)
-    runner.check_precision(runner.check(run.particles))
+    runner.finish(run)
     if (ess := run.particles.ess) < max(_LEAST_ESS, 0.02 * settings.num_chains):
         run.converged = False
         run.warnings.append(

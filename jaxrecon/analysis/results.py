@@ -25,10 +25,9 @@ def equal_weight_rows(run: Run, rng: np.random.Generator) -> np.ndarray:
     )
 
 
-def result_groups(
-    run: Run, parameters: Mapping[str, np.ndarray], rows: np.ndarray, attrs: Mapping[str, object]
-) -> dict[str, xr.Dataset]:
-    """`parameters` has each particle's values, and `rows` picks the equal-weight draws."""
+def result_groups(run: Run, rows: np.ndarray, attrs: Mapping[str, object]) -> dict[str, xr.Dataset]:
+    """`rows` picks the equal-weight draws."""
+    parameters = run.parameters
     log_weight, log_likelihood = (
         run.particles.log_weight.astype(float),
         run.particles.log_likelihood,

@@ -43,6 +43,7 @@ class Run:
     num_stages: int
     acceptance: float  # NaN if no move was needed.
     unmixed_stages: int
+    parameters: dict[str, np.ndarray] = field(default_factory=dict)
     converged: bool = True
     warnings: list[str] = field(default_factory=list)
 
@@ -50,21 +51,38 @@ class Run:
 class Runner:
     """Hands out independent random streams, and stops a run whose likelihood fails.
 
-    `describe` puts a position into words for messages, and `progress` is told of each step.
+    `parameters` gives the named values at (point, dim) with a key. `progress` is told of each step.
     """
 
     def __init__(
-        self, seed: int, describe: Callable[[np.ndarray], str], progress: Callable[[str], object]
+        self,
+        seed: int,
+        parameters: Callable[[PRNGKeyArray, np.ndarray], dict[str, np.ndarray]],
+        progress: Callable[[str], object],
     ) -> None:
         if not 0 <= seed < 2**31:
             raise InputError(f"The seed is {seed}. Use a whole number from 0 to {2**31 - 1}.")
         # On a CPU, Philox is several times faster than the default generator.
         self._key, self._count = jr.key(seed, impl="philox4x32"), 0
-        self.rng, self.describe, self.progress = np.random.default_rng(seed), describe, progress
+        self.rng, self._parameters, self.progress = (
+            np.random.default_rng(seed),
+            parameters,
+            progress,
+        )
 
     def key(self) -> PRNGKeyArray:
         self._count += 1
         return jr.fold_in(self._key, self._count)
+
+    def describe(self, position: np.ndarray) -> str:
+        parameters = self._parameters(self.key(), position[None])
+        return ", ".join(f"{name} = {values[0]:.6g}" for name, values in parameters.items())
+
+    def finish(self, run: Run) -> Run:
+        """Check a run that is to make a result, and give its particles their parameters."""
+        self._check_precision(self.check(run.particles))
+        run.parameters = self._parameters(self.key(), run.particles.position)
+        return run
 
     def run(
         self, path: Path, schedule: Schedule, mover: Mover, num_chains: int, num_batches: int = 1
@@ -105,7 +123,7 @@ class Runner:
             )
         return particles
 
-    def check_precision(self, particles: Weighted) -> None:
+    def _check_precision(self, particles: Weighted) -> None:
         best = particles.log_weight.argmax()
         log_likelihood = particles.log_likelihood[best]
         if (rounding := abs(np.spacing(log_likelihood))) > 0.1:

@@ -84,7 +84,9 @@ class Source:
         if (value := getattr(self, name)) is None:
             return None
         low, high = map(float, _pair(value))
-        return low, high + 360 if name == "lon" and high < low else high
+        if name == "lon" and high < low:
+            high = low + ((high - low) % 360 or 360)
+        return low, high
 
     def period(self) -> tuple[pd.Timestamp, pd.Timestamp] | None:
         """`time`, in UTC without a zone."""

@@ -24,6 +24,7 @@ def prior_bounds(
     name = "amount" if source.release == "instant" else "rate"
     if name == "rate":
         bounds["duration_h"] = source.bounds("duration_h") or (0.0, domain.hours)
+        bounds["start_h"] = (0.0, domain.hours - bounds["duration_h"][0])
     if given := source.bounds(name):
         low, high = np.log10(given)
     elif {name, f"log10_{name}"} & set(replaced):
@@ -54,9 +55,7 @@ def make_priors(
             raise InputError(
                 f"{origin}: give the prior of {name} as a NumPyro distribution of one number."
             )
-        priors[target] = _tabulate(
-            distribution, bounds[target], target != name, f"{origin}: the prior of {name}"
-        )
+        priors[target] = _tabulate(distribution, bounds[target], name, origin)
     return priors
 
 
@@ -66,10 +65,16 @@ def _default(name: str, low: float, high: float) -> Marginal:
     return (Latitude if name == "lat" else Uniform)(to_device(low), to_device(high))
 
 
-def _tabulate(distribution: Any, bounds: Bounds, in_log10: bool, subject: str) -> Tabulated:
+def _tabulate(distribution: Any, bounds: Bounds, name: str, origin: str) -> Tabulated:
     """Integrate the density, since few NumPyro distributions have a quantile function."""
 
+    in_log10 = name in ("amount", "rate")
+
     def log_density(knots: np.ndarray) -> np.ndarray:
+        turns = (-360, 0, 360) if name == "lon" else (0,)
+        return np.logaddexp.reduce([unwrapped(knots + turn) for turn in turns])
+
+    def unwrapped(knots: np.ndarray) -> np.ndarray:
         values = 10**knots if in_log10 else knots
         inside = np.asarray(distribution.support(to_device(values)))
         safe = np.where(inside, values, distribution.support.feasible_like(to_device(values)))
@@ -89,7 +94,8 @@ def _tabulate(distribution: Any, bounds: Bounds, in_log10: bool, subject: str) -
         log = log_density(knots)
         if log.max() + np.log(knots[1] - knots[0]) < -40:
             raise InputError(
-                f"{subject} has no mass from {low:g} to {high:g}. Move it, or widen the bounds."
+                f"{origin}: the prior of {name} has no mass from {low:g} to {high:g}. Move it, or "
+                "widen the bounds."
             )
         (kept,) = np.nonzero(log > log.max() - 25)
         low, high = knots[max(kept[0] - 1, 0)], knots[min(kept[-1] + 1, count - 1)]

@@ -17,6 +17,7 @@ from jaxrecon.io.errors import InputError, listing, reading
 from jaxrecon.io.units import is_per_cubic_metre
 
 _ALIASES = {"latitude": "lat", "longitude": "lon"}
+_PER_SAMPLE = ("station", "stop", "known_from")
 _LAYOUT = "srs(sample, time, lat, lon), or srs(sample, time) for a known site"
 
 
@@ -24,7 +25,9 @@ def open_netcdf_fields(path: Path) -> xr.DataArray:
     with reading(path, "sensitivity NetCDF file"), xr.open_dataset(path, cache=False) as dataset:
         if "srs" not in dataset:
             raise InputError(f"{path}: no variable srs among {listing(dataset)}. Store {_LAYOUT}.")
-        fields = dataset["srs"]
+        fields = dataset.set_coords([name for name in _PER_SAMPLE if name in dataset])["srs"]
+        if "time" in dataset and (name := dataset["time"].attrs.get("bounds")) in dataset:
+            fields = fields.assign_coords(time=dataset[name].mean(dataset[name].dims[1]).values)
         fields.attrs = dataset.attrs | fields.attrs | {"origin": str(path)}
         fields.set_close(dataset.close)
         return fields
@@ -49,6 +52,14 @@ def checked_fields(fields: xr.DataArray) -> xr.DataArray:
         )
     for dim in sorted(set(map(str, fields.dims)) - {"sample"}):
         fields = _regular(fields, dim, origin)
+    for name in set(_PER_SAMPLE) & set(fields.coords):
+        if fields[name].dims not in ((), ("sample",)):
+            raise InputError(
+                f"{origin}: {name} must have one value for each sample. Correct or remove it."
+            )
+        fields = fields.assign_coords(
+            {name: ("sample", np.resize(fields[name].values, fields.sizes["sample"]))}
+        )
     for name in ("sample", "station"):
         if name in fields.coords:
             fields = fields.assign_coords(

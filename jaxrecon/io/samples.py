@@ -92,7 +92,8 @@ def _checked(table: Table) -> xr.Dataset:
         "unit",
     )
     scale = np.array([common.factor / unit.factor for unit in units])
-    columns = {name: table.text(name).astype(str) for name in ("id", "station", "nuclide")}
+    columns = {name: table.text(name).astype(str) for name in ("id", "station")}
+    columns["nuclide"] = table.filled("nuclide").to_numpy(str)
     columns |= {"start": start, "stop": stop, "detected": detected, "place": np.array(table.places)}
     columns |= numbers | {name: values * scale for name, values in concentrations.items()}
     attrs = {"origin": table.origin, "unit": common.name}
@@ -117,7 +118,7 @@ def _measurements(table: Table) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         below & (stated == 1), "a detection has the value {}. Correct detected or value.", "value"
     )
     table.refuse(
-        np.isnan(stated) & ~below & ~(value > 0) & ~(value < threshold),
+        np.isnan(stated) & ~below & ~(value > 0) & ~((value == 0) & (threshold > 0)),
         "neither a detection nor a non-detection. Set detected, or remove a missing sample's row.",
     )
     detected = np.where(np.isnan(stated), ~below & ~(value < threshold), stated == 1)

@@ -201,7 +201,8 @@ def _check_mass(
         by_step = np.bincount(np.unique(step, return_inverse=True)[1], value * area, minlength=1)
         fullest[header.path] = by_step.max() / (released or header.released)
     path = max(fullest, key=fullest.__getitem__)
-    if fullest[path] > 0 and not 1e-6 < fullest[path] < 1e-1:
+    # A small region may catch only the edge of a plume, so a stated amount is believed.
+    if fullest[path] > 1e-1 or (released is None and 0 < fullest[path] < 1e-6):
         raise InputError(
             f"{path}, row 1: with this amount released, the tracer fills a layer "
             f"{1 / fullest[path]:.2g} m deep, not about 1000 m. Give the run's true amount as "

@@ -73,6 +73,7 @@ def read_rows(path: Path, most: int | None = None) -> np.ndarray:
             table = pd.read_csv(file, sep=r"\s+", header=None, usecols=range(4), nrows=most)
         except pd.errors.EmptyDataError:  # A header alone is a field of zeros.
             return np.zeros((4, 0))
+    _refuse_cut_number(path)
     rows = np.array([pd.to_numeric(table[column], errors="coerce") for column in table], float)
     refuse_entries(
         path,
@@ -90,6 +91,19 @@ def read_rows(path: Path, most: int | None = None) -> np.ndarray:
 def refuse_entries(path: Path, bad: np.ndarray, problem: str) -> None:
     if bad.any():
         raise InputError(f"{path}, row {bad.argmax() + 2}: {problem}")
+
+
+def _refuse_cut_number(path: Path) -> None:
+    """0.1E-12, cut short, is still a number. A gzip stream checks its own length."""
+    if path.suffix.lower() != ".gz":
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - 300, 0))
+            *_, before, last = file.read().lower().split(b"\n")
+        exponents = [
+            line.rpartition(b"e")[2].strip() if b"e" in line else b"" for line in (before, last)
+        ]
+        if last.strip() and b'"' not in before and len(exponents[1]) < len(exponents[0]):
+            raise InputError(f"{path}: it ends in the middle of its last row. Copy the file again.")
 
 
 def _open(path: Path) -> IO[bytes] | gzip.GzipFile:

@@ -12,6 +12,7 @@ import pandas as pd
 from jaxrecon.io.errors import InputError, reading, refuse_rows
 
 MAX_TABLE_BYTES = 50_000_000
+_COMMENT = re.compile(r"#(?!\d|[A-Z/0]+[!?]?$)")  # Not #12, or a spreadsheet's #N/A.
 _SEPARATORS = ",;\t|"
 _TRUTH = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], 1.0)
 _TRUTH |= dict.fromkeys(["false", "no", "n", "f", "0", "0.0"], 0.0)
@@ -47,7 +48,7 @@ class Table:
 
     def numbers(self, column: str, text: np.ndarray | None = None) -> np.ndarray:
         """Finite numbers, and NaN for blanks."""
-        cells = self._filled(self.text(column) if text is None else text)
+        cells = self.filled(column, text)
         cells = cells.str.replace("\N{MINUS SIGN}", "-")
         if self.decimal_comma:
             self._refuse_grouped_digits(cells, column)
@@ -62,7 +63,7 @@ class Table:
 
     def flags(self, column: str) -> np.ndarray:
         """1 for yes, 0 for no and NaN for blanks."""
-        cells = self._filled(self.text(column)).str.lower()
+        cells = self.filled(column).str.lower()
         values = cells.map(_TRUTH).to_numpy(float)
         self.refuse(
             (cells != "") & np.isnan(values), f"{column} is {{}}. Write true or false.", column
@@ -71,7 +72,7 @@ class Table:
 
     def times(self, column: str, siblings: Collection[str] = ()) -> np.ndarray:
         """Times in UTC, and NaT for blanks. `siblings` share the order of day and month."""
-        cells = self._filled(self.text(column))
+        cells = self.filled(column)
         advice = "Write the time as 2013-04-07T19:00Z."
         iso = cells.str.match(r"(19|20)\d\d[-/.]?\d\d?[-/.]?\d") | (cells == "")
         times = pd.to_datetime(cells.where(iso, ""), format="ISO8601", utc=True, errors="coerce")
@@ -134,9 +135,9 @@ class Table:
             column,
         )
 
-    @staticmethod
-    def _filled(text: np.ndarray) -> pd.Series:
-        cells = pd.Series(text, dtype=str)
+    def filled(self, column: str, text: np.ndarray | None = None) -> pd.Series:
+        """The column, or `text` in its place, with n/a and its like as blanks."""
+        cells = pd.Series(self.text(column) if text is None else text, dtype=str)
         return cells.where(~cells.str.lower().isin(_BLANKS), "")
 
 
@@ -160,7 +161,7 @@ def read_table(path: Path, kind: str, columns: Collection[str]) -> Table:
             f"{path}, row {skipped + 1}: column {repeated[0]} appears twice. Remove one."
         )
     body = [
-        (line, row) for line, row in rows[1:] if row != rows[0][1] and not row[0].startswith("#")
+        (line, row) for line, row in rows[1:] if row != rows[0][1] and not _COMMENT.match(row[0])
     ]
     width = max(place + 1 for place, name in enumerate(header) if name)
     for line, row in body:

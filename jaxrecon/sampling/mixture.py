@@ -9,7 +9,7 @@ import jax.random as jr
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, PRNGKeyArray, Scalar, ScalarLike
 
-DEGREES_OF_FREEDOM = 8  # Even, so that a chi-squared draw needs no rejection loop.
+DEGREES_OF_FREEDOM = 4  # Even, so that a chi-squared draw needs no rejection loop.
 _UNROLLED_DIMS = 10  # Up to here, written-out sums beat a matrix product and stay exact.
 _NUM_EM_STEPS = 6
 _HIGHEST = jax.lax.Precision.HIGHEST  # A GPU's default TF32 is too coarse for narrow components.
