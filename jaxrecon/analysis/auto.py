@@ -28,7 +28,7 @@ _MAX_ATTEMPTS = 4
 _MAX_CHAINS = 2**22
 _MEMORY = 3  # Rounds that each fit learns from, so that one unlucky round forgets no mode.
 _LEAST_DIRECT_EFFICIENCY = 0.01  # Below it, moves are a better use of time than more chains.
-_SUMMARY_ESS = 10_000  # On top of what the evidence needs: for tails, quantiles and maps.
+_SUMMARY_ESS = 16_000  # On top of what the evidence needs: for tails, quantiles and maps.
 _SD_ERROR = 0.025
 
 _fit_reference = jax.jit(pilot.fit_reference)

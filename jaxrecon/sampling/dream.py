@@ -62,6 +62,8 @@ class Dream(eqx.Module):
         The chains join the archive after every K steps.
     unit_jump_period
         Every so many steps the jump size gamma is 1; 0 for never.
+    batch_size
+        How many points `init` and `step` evaluate at once.
     snooker_probability
         The share of moves that are snooker moves.
     stretch, jitter
@@ -73,6 +75,7 @@ class Dream(eqx.Module):
     num_crossovers: int = eqx.field(static=True, default=3)
     thinning: int = eqx.field(static=True, default=10)
     unit_jump_period: int = eqx.field(static=True, default=5)
+    batch_size: int = eqx.field(static=True, default=4096)
     snooker_probability: ScalarLike = 0.1
     stretch: ScalarLike = 0.05
     jitter: ScalarLike = 1e-6
@@ -85,7 +88,7 @@ class Dream(eqx.Module):
         capacity: int = 4096,
     ) -> DreamState:
         """Start chains at `positions`; `archive` is ten or more prior draws for each dimension."""
-        return self.start(_batched(log_density)(positions), Archive.of(archive, capacity))
+        return self.start(self._batched(log_density)(positions), Archive.of(archive, capacity))
 
     def step(
         self,
@@ -99,7 +102,7 @@ class Dream(eqx.Module):
         With `adapt` off, the crossover probabilities are frozen and the archive grows only until
         it is full. From then on the chains are independent Markov chains.
         """
-        return self.advance(key, state, _batched(log_density), adapt)
+        return self.advance(key, state, self._batched(log_density), adapt)
 
     def sample(
         self,
@@ -175,6 +178,6 @@ class Dream(eqx.Module):
         archive = jax.lax.cond(due, Archive.add, lambda kept, _: kept, archive, chains.position)
         return DreamState(chains, archive, crossover, iteration), DreamInfo(accepted, fault)
 
-
-def _batched(log_density: LogDensity) -> Evaluate:
-    return lambda positions: Points(positions, jax.vmap(log_density)(positions))
+    def _batched(self, log_density: LogDensity) -> Evaluate:
+        # Not one vmap: on a CPU, jaxlib 0.10.2 gets some fused products wrong past 32,768 rows.
+        return lambda x: Points(x, jax.lax.map(log_density, x, batch_size=self.batch_size))

@@ -1,7 +1,6 @@
 """Multiple-try Metropolis over a batch of chains, for any symmetric jumps."""
 
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -50,8 +49,7 @@ def multiple_try(
         _, others, other_fault = weigh(chosen.position[None] + jumps[num_tries:])
         backward, fault = jnp.concatenate([backward, others]), fault.merge(other_fault)
 
-    # Not logsumexp: jaxlib 0.10.2 can fuse two of those into code that gives wrong values on a CPU.
-    log_ratio = reduce(jnp.logaddexp, forward) - reduce(jnp.logaddexp, backward)
+    log_ratio = jax.nn.logsumexp(forward, axis=0) - jax.nn.logsumexp(backward, axis=0)
     accepted = -jr.exponential(accept_key, (num_chains,)) < log_ratio  # False if both sums are 0.
     accepted &= (chosen.position != current.position).any(-1)
     return select(accepted, chosen, current), accepted, fault

@@ -135,10 +135,10 @@ def _favour_poor_fits(
 def _favour_outliers(
     weight: Float[Array, " point"], position: Float[Array, "point dim"]
 ) -> Float[Array, " point"]:
-    """Reweigh each point by its share of the variance."""
+    """Reweigh each point by the cube of its distance, in sds: far points rule a variance."""
     square = (position - (weight[:, None] * position).sum(0, keepdims=True)) ** 2
     variance = (weight[:, None] * square).sum(0, keepdims=True)
-    weight *= (square / (variance + 1e-30)).max(1) + 1e-6
+    weight *= (square / (variance + 1e-30)).max(1) ** 1.5 + 1e-6
     return weight / weight.sum()
 
 
