@@ -1,0 +1,39 @@
+"""ETEX under both weather analyses, and the score of the 30 HYSPLIT cases, at default settings."""
+
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import xarray as xr
+
+import jaxrecon
+from jaxrecon.report.summary import as_text
+from reference_cases import data_folder, run_reference
+
+WEATHER = ("era40", "era_interim")
+
+
+def locate_etex(weather):
+    folder = data_folder() / "source/etex"
+    case = jaxrecon.load_case(folder / "case.toml")
+    return jaxrecon.locate(replace(case, fields=xr.load_dataarray(folder / f"{weather}.nc")))
+
+
+def score_twins(results):
+    folder = data_folder() / "source/twin"
+    case, converged = jaxrecon.load_case(folder / "case.toml"), 0
+    for table in sorted((folder / "cases").glob("[0-9]*.csv")):
+        result = jaxrecon.locate(replace(case, samples=jaxrecon.read_samples(table)))
+        converged += result.attrs["converged"]
+        (results / table.stem).mkdir()
+        result.to_netcdf(results / table.stem / "result.nc", engine="h5netcdf")
+    score = run_reference("score_twin.py", folder / "cases/truth.csv", results)
+    return json.loads(score) | {"converged": converged}
+
+
+if __name__ == "__main__":
+    for weather in WEATHER:
+        print(weather, as_text(locate_etex(weather)), sep="\n")
+    with tempfile.TemporaryDirectory() as work:
+        print(score_twins(Path(work)))
