@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jax.random as jr
@@ -102,11 +101,13 @@ def test_gradients_are_right_and_the_model_lowers_for_cuda(release, model_error)
         positions = prior_draws(model, 20)
         gradient = jax.jit(jax.vmap(jax.grad(model)))(positions)
         step = 1e-7 * jr.normal(jr.key(1), positions.shape)
-        batch = eqx.filter_jit(jax.vmap(model))
-        change = (batch(positions + step) - batch(positions - step)) / 2
+        batch = jax.jit(lambda model, positions: jax.vmap(model)(positions))
+        change = (batch(model, positions + step) - batch(model, positions - step)) / 2
         np.testing.assert_allclose((gradient * step).sum(1), change, rtol=1e-3, atol=1e-12)
-        lowered = jax.export.export(jax.jit(lambda m, x: jax.vmap(m)(x)), platforms=["cuda"])
-        assert len(lowered(model, positions).mlir_module()) < 200_000  # The fields are arguments.
+        lowered = jax.export.export(batch, platforms=["cuda"])(model, positions)
+        assert "callback" not in lowered.mlir_module()
+        constants = batch.trace(model, positions).jaxpr.consts
+        assert all(np.size(constant) < 16 for constant in constants)  # Data are arguments.
 
 
 @pytest.mark.parametrize("release", ["instant", "constant"])

@@ -27,7 +27,7 @@ def open_netcdf_fields(path: Path) -> xr.DataArray:
             raise InputError(f"{path}: no variable srs among {listing(dataset)}. Store {_LAYOUT}.")
         fields = dataset.set_coords([name for name in _PER_SAMPLE if name in dataset])["srs"]
         if "time" in dataset and (name := dataset["time"].attrs.get("bounds")) in dataset:
-            fields = fields.assign_coords(time=dataset[name].mean(dataset[name].dims[1]).values)
+            fields = fields.assign_coords(time=dataset[name].mean([dataset[name].dims[1]]).values)
         fields.attrs = dataset.attrs | fields.attrs | {"origin": str(path)}
         fields.set_close(dataset.close)
         return fields
