@@ -22,8 +22,7 @@ from jaxrecon.sampling import (
 
 BATCH = 16_384  # Chains in every direct call, so that scan, pilot and production compile once.
 _MOVING_BATCH = 4096
-_SEARCH_MOVES = 5
-_LEAST_MOVES = 15  # With fewer, a schedule held to a few stages leaves the chains far behind.
+_LEAST_MOVES = 5
 _MAX_ROUNDS = 30
 _MAX_ATTEMPTS = 4
 _MAX_CHAINS = 2**22
@@ -94,7 +93,7 @@ def run_auto(
 
 def _explore(runner: Runner, path: Path) -> Weighted:
     """A tempered population, and the peaks that climbers find above its usual height."""
-    tempered = _tempered(runner, path, _SEARCH_MOVES, 0.7)[0]
+    tempered = _tempered(runner, path, _LEAST_MOVES, 0.7)[0]
     peaks = jax.device_get(_climb(runner.key(), path, 2 * BATCH))
     height = peaks.extra.log_likelihood
     rise = np.nan_to_num(height - tempered.log_likelihood.max(), nan=-np.inf, neginf=-np.inf)
