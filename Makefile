@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/jaxrecon demo
 
 test: .venv/installed-test
-	$(BIN)/pytest -n 2 --dist loadfile --jaxtyping-packages=jaxrecon.sampling,jaxrecon.source,jaxrecon.transport,beartype.beartype
+	$(BIN)/pytest -n 2 --dist loadfile --jaxtyping-packages=jaxrecon.sampling,jaxrecon.source,jaxrecon.spectrum,jaxrecon.transport,beartype.beartype
 
 lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff check .
