@@ -27,6 +27,7 @@ class Table:
     cells: pd.DataFrame
     places: list[str]  # How a message names each row.
     decimal_comma: bool = False  # Whether the table may use one.
+    optional: bool = True  # Whether advice may be to leave a cell empty.
 
     @staticmethod
     def of(frame: pd.DataFrame, origin: str) -> "Table":
@@ -56,7 +57,8 @@ class Table:
         values = np.asarray(pd.to_numeric(cells, errors="coerce"), float)
         self.refuse(
             (cells != "") & ~np.isfinite(values),
-            f"{column} is {{}}. Write a finite number such as 1234.5, or leave the cell empty.",
+            f"{column} is {{}}. Write a finite number such as 1234.5"
+            + (", or leave the cell empty." if self.optional else "."),
             column,
         )
         return values
