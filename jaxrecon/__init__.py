@@ -11,36 +11,45 @@ if TYPE_CHECKING:
     from jaxrecon.analysis.locate import locate
     from jaxrecon.analysis.methods import anneal
     from jaxrecon.analysis.settings import Likelihood, Sampler, Source
+    from jaxrecon.analysis.spectra.fit import fit_spectrum
+    from jaxrecon.analysis.spectra.settings import Gibbs
     from jaxrecon.io.errors import InputError
     from jaxrecon.io.samples import read_samples
+    from jaxrecon.io.spectrum import read_spectrum
     from jaxrecon.report.summary import summarise
     from jaxrecon.saving import save
 
 _HOMES = {
     "Case": "analysis.case",
     "Fields": "analysis.case",
+    "Gibbs": "analysis.spectra.settings",
     "InputError": "io.errors",
     "Likelihood": "analysis.settings",
     "Sampler": "analysis.settings",
     "Source": "analysis.settings",
     "anneal": "analysis.methods",
+    "fit_spectrum": "analysis.spectra.fit",
     "load_case": "analysis.case",
     "locate": "analysis.locate",
     "read_samples": "io.samples",
+    "read_spectrum": "io.spectrum",
     "save": "saving",
     "summarise": "report.summary",
 }
 __all__ = [
     "Case",
     "Fields",
+    "Gibbs",
     "InputError",
     "Likelihood",
     "Sampler",
     "Source",
     "anneal",
+    "fit_spectrum",
     "load_case",
     "locate",
     "read_samples",
+    "read_spectrum",
     "save",
     "summarise",
 ]

@@ -49,7 +49,7 @@ def result_groups(run: Run, rows: np.ndarray, attrs: Mapping[str, object]) -> di
         "num_chains": weight.size,
         "num_stages": run.num_stages,
         "acceptance": run.acceptance,
-        "versions": _versions(),
+        "versions": versions(),
     }
     columns = [values.astype(float) for values in parameters.values()]
     mean, sd = np.transpose([weights.mean_and_sd(values, weight) for values in columns])
@@ -88,5 +88,5 @@ def as_json(value: object) -> str:
 
 
 @cache
-def _versions() -> str:
+def versions() -> str:
     return json.dumps({name: version(name) for name in ("jaxrecon", "jax", "numpy", "xarray")})

@@ -48,6 +48,12 @@ class Run:
     warnings: list[str] = field(default_factory=list)
 
 
+def key_from(seed: int) -> PRNGKeyArray:
+    if not 0 <= seed < 2**31:
+        raise InputError(f"The seed is {seed}. Use a whole number from 0 to {2**31 - 1}.")
+    return jr.key(seed, impl="philox4x32")  # On a CPU, several times faster than the default.
+
+
 class Runner:
     """Hands out independent random streams, and stops a run whose likelihood fails.
 
@@ -60,10 +66,7 @@ class Runner:
         parameters: Callable[[PRNGKeyArray, np.ndarray], dict[str, np.ndarray]],
         progress: Callable[[str], object],
     ) -> None:
-        if not 0 <= seed < 2**31:
-            raise InputError(f"The seed is {seed}. Use a whole number from 0 to {2**31 - 1}.")
-        # On a CPU, Philox is several times faster than the default generator.
-        self._key, self._count = jr.key(seed, impl="philox4x32"), 0
+        self._key, self._count = key_from(seed), 0
         self.rng, self._parameters, self.progress = (
             np.random.default_rng(seed),
             parameters,

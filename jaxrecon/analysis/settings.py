@@ -43,13 +43,13 @@ class Source:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "release", self.release.lower())
-        _require(
+        require(
             self.release in ("instant", "constant"),
             f'release is {self.release!r}. Write "instant" or "constant".',
         )
         unused = ("rate", "duration_h") if self.release == "instant" else ("amount",)
         for name in unused:
-            _require(
+            require(
                 getattr(self, name) is None,
                 f'{name} does not go with release = "{self.release}". An instant release has an '
                 "amount, and a constant one has a rate and a duration_h.",
@@ -59,23 +59,23 @@ class Source:
             limits | dict.fromkeys(["amount", "rate"], (1e-25, 1e25))
         ).items():
             if bounds := self.bounds(name):
-                _require(
+                require(
                     all(least <= end <= most for end in bounds),
                     f"{name} is {getattr(self, name)}. Keep it from {least:g} to {most:g}.",
                 )
-                _require(
+                require(
                     bounds[0] <= bounds[1],
                     f"{name} is {getattr(self, name)}. Put the lower bound first.",
                 )
         west, east = self.bounds("lon") or (0, 0)
-        _require(east - west <= 360, f"lon is {self.lon}. Keep it within 360 degrees.")
-        _require(self.bounds("duration_h") != (0, 0), 'duration_h is 0. Write release = "instant".')
+        require(east - west <= 360, f"lon is {self.lon}. Keep it within 360 degrees.")
+        require(self.bounds("duration_h") != (0, 0), 'duration_h is 0. Write release = "instant".')
         if period := self.period():
-            _require(
+            require(
                 period[0] < period[1] or (period[0] == period[1] and self.release == "instant"),
                 f"time runs from {period[0]} to {period[1]}. Give a start and a later stop.",
             )
-        _require(
+        require(
             self.half_life is None or self.half_life > 0,
             "half_life must be a positive number of seconds.",
         )
@@ -115,11 +115,11 @@ class Likelihood:
     p_h1: float = 1.0
 
     def __post_init__(self) -> None:
-        _require(
+        require(
             0 <= (self.model_error or 0) < math.inf,
             "model_error must be a fraction, such as 0.5, or 0.",
         )
-        _require(0 <= self.p_h1 <= 1, f"p_h1 is {self.p_h1}. Keep it from 0 to 1.")
+        require(0 <= self.p_h1 <= 1, f"p_h1 is {self.p_h1}. Keep it from 0 to 1.")
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class Sampler:
         }
         for name, (least, most) in limits.items():
             value = getattr(self, name)
-            _require(
+            require(
                 value is None or least <= value <= most,
                 f"{name} is {value}. Keep it from {least} to {most}.",
             )
@@ -167,12 +167,12 @@ class Sampler:
 
 def _pair(value: object) -> tuple:
     pair = tuple(value) if pd.api.types.is_list_like(value) else (value, value)  # pyright: ignore[reportArgumentType]
-    _require(
+    require(
         len(pair) == 2, f"{value} is not a pair of bounds. Give two values, or one that is known."
     )
     return pair
 
 
-def _require(condition: bool, message: str) -> None:
+def require(condition: bool, message: str) -> None:
     if not condition:
         raise InputError(message)

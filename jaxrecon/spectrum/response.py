@@ -19,23 +19,32 @@ class Tails(NamedTuple):
     length: Float[ArrayLike, " 2"]  # In sigmas; at least 0.4.
 
 
+def tail_excess(inward: Any, length: Any) -> Any:
+    """How far a tail's distribution function is ahead of the Gaussian's, seen from its own side.
+
+    That is exp(u / l + 1 / 2 l^2) Phi(-u - 1 / l), in a form that cannot overflow.
+    """
+    xp, rate = _library(inward), 1 / length
+    beyond = 0.5 * xp.exp(-0.5 * inward**2) * _erfcx(abs(inward + rate) * 0.5**0.5)
+    exponential = xp.exp(xp.minimum(rate * (inward + rate / 2), 0))
+    return xp.where(inward + rate > 0, beyond, exponential - beyond)
+
+
 def standard_line(offset: Any, tails: Tails | None) -> tuple[Any, Any]:
     """The distribution function and the density, at offsets in sigmas. For NumPy or JAX."""
-    xp, special = (np, scipy.special) if isinstance(offset, np.ndarray) else (jnp, jax.lax)
-    below = 0.5 + 0.5 * special.erf(offset * 0.5**0.5)
+    xp = _library(offset)
+    below = 0.5 + 0.5 * (scipy.special.erf if xp is np else jax.lax.erf)(offset * 0.5**0.5)
     density = xp.exp(-0.5 * offset**2) * (2 * math.pi) ** -0.5
     if tails is None:
         return below, density
     masses, lengths = xp.asarray(tails.mass), xp.asarray(tails.length)
     total = 1 + masses[0] + masses[1]
-    density = density / total
+    below = below * total
     for side, sign in enumerate((1, -1)):
-        rate = 1 / lengths[side]
-        inward = xp.minimum(sign * offset, 10)  # Further in, the product would be inf x 0.
-        excess = xp.exp(rate * (inward + rate / 2)) * special.erfc((inward + rate) * 0.5**0.5)
-        excess = excess * (0.5 * masses[side] / total)
-        below, density = below + sign * excess, density + rate * excess
-    return below, density
+        excess = masses[side] * tail_excess(sign * offset, lengths[side])
+        below, density = below + sign * excess, density + excess * (1 / lengths[side])
+    # XLA repeats a cheap expression in each of its users, but never one that ends in a division.
+    return below / total, density / total
 
 
 class Response(NamedTuple):
@@ -83,3 +92,17 @@ class Response(NamedTuple):
 
 def masses_between(below: Array) -> Array:
     return jnp.maximum(jnp.diff(below), 0) / (below[..., -1:] - below[..., :1])
+
+
+def _library(values: Any) -> Any:
+    return np if isinstance(values, np.ndarray) else jnp
+
+
+def _erfcx(x: Any) -> Any:
+    """exp(x^2) erfc(x) for x >= 0. Abramowitz and Stegun's 7.1.26 is far quicker than JAX's."""
+    if isinstance(x, np.ndarray):
+        return scipy.special.erfcx(x)
+    t, total = 1 / (1 + 0.3275911 * x), 0
+    for coefficient in (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592):
+        total = (total + coefficient) * t
+    return total

@@ -1,0 +1,1 @@
+"""From a measured spectrum to its peak table and background."""

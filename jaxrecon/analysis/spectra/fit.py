@@ -1,0 +1,188 @@
+"""The peaks and background of a spectrum."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from itertools import pairwise
+
+import numpy as np
+import xarray as xr
+from numpy.polynomial.polynomial import polyval
+
+from jaxrecon.analysis.methods import check_method, silent
+from jaxrecon.analysis.results import FORMAT_VERSION, as_json, versions
+from jaxrecon.analysis.runs import key_from
+from jaxrecon.analysis.settings import require
+from jaxrecon.analysis.spectra.auto import run_auto
+from jaxrecon.analysis.spectra.convergence import MAX_R_HAT, SEAM, Analysed
+from jaxrecon.analysis.spectra.groups import Groups
+from jaxrecon.analysis.spectra.layout import Layout
+from jaxrecon.analysis.spectra.measured import Measured
+from jaxrecon.analysis.spectra.peak_table import Peak
+from jaxrecon.analysis.spectra.published import run_published
+from jaxrecon.analysis.spectra.resolution import Resolution, learn_resolution
+from jaxrecon.analysis.spectra.rough_fit import Gaussian
+from jaxrecon.analysis.spectra.segment import Segment
+from jaxrecon.analysis.spectra.settings import Gibbs
+from jaxrecon.analysis.spectra.window_model import NUM_SLOTS
+from jaxrecon.spectrum.response import FWHM_PER_SIGMA
+
+_THRESHOLD_CLEARANCE, _END_CLEARANCE = 3.0, 0.5  # In sigmas. Nearer, a peak may be the edge itself.
+
+
+def fit_spectrum(
+    spectrum: xr.DataArray,
+    *,
+    energy_range: tuple[float, float] | None = None,
+    method: str = "auto",
+    seed: int = 0,
+    lines: Sequence[float] = (),
+    fwhm: float | Sequence[float] | None = None,
+    sampler: Gibbs | None = None,
+    progress: Callable[[str], object] = silent,
+) -> xr.DataTree:
+    """Find a spectrum's peaks and background. Energies are in keV, or channels if uncalibrated.
+
+    Parameters
+    ----------
+    spectrum
+        From `read_spectrum`, or `xarray.DataArray(counts, coords={"energy": centres})`, or single
+        events' energies along a dimension `event`.
+    energy_range
+        The part to analyse. The resolution is still learned from the whole spectrum.
+    method
+        "auto", or "published" for the paper's model and blocked Gibbs sampler.
+    lines
+        Energies at which to give the area and its upper limit, whether or not a peak is there.
+    fwhm
+        The resolution, if it should not be learned: one FWHM, or a, b, c in FWHM^2 = a + bE + cE^2.
+
+    Returns
+    -------
+    The groups `peaks` (the table), `posterior`, `curves`, `observed_data` and, if any were named,
+    `lines`. See the attributes `converged` and `warnings`.
+    """
+    check_method(method)
+    key_from(seed)
+    sampler, measured = sampler or Gibbs(), Measured.of(spectrum)
+    require(
+        method == "published" or (sampler.centre, sampler.shift) == ("flat", "uniform"),
+        'centre and shift are settings of method="published". Use that, or leave them out.',
+    )
+    first, stop = measured.channel_range(energy_range)
+    ends = measured.energy(np.array([first, stop]) - 0.5)
+    for line in lines:
+        require(
+            bool(ends[0] <= line <= ends[1]),
+            f"The line at {line:g} is outside what is analysed, {ends[0]:.6g} to {ends[1]:.6g}. "
+            "Widen the range, or leave the line out.",
+        )
+
+    progress("Learning the resolution")
+    layout = Layout(measured.counts, measured.zero, _resolution(measured, fwhm))
+    if method == "auto":
+        spans = layout.windows(*layout.edges[[first, stop]])
+        analysed = run_auto(layout, spans, sampler, seed, progress)
+    else:
+        analysed = [run_published(measured, layout, first, stop, sampler, seed, progress)]
+
+    progress("Summing up")
+    segments, peaks = _joined(analysed)
+    low, high = np.where(measured.trimmed, _THRESHOLD_CLEARANCE, _END_CLEARANCE)
+    peaks = [peak for peak in peaks if low < peak.centre < layout.edges[-1] - high]
+    groups, converged = Groups(measured, layout, segments), all(part.converged for part in analysed)
+    attrs = {
+        "format_version": FORMAT_VERSION,
+        "kind": "spectrum",
+        "method": method,
+        "seed": seed,
+        "converged": int(converged),
+        "warnings": as_json(measured.warnings + _warnings(groups, analysed, sampler, fwhm)),
+        "energy_unit": measured.unit,
+        "energy_range": ends,
+        "r_hat": max(part.r_hat for part in analysed),
+        "ess": min(part.ess for part in analysed),
+        "num_windows": len(analysed),
+        "num_sweeps": max(segment.num_sweeps for segment in segments),
+        "settings": as_json({"sampler": asdict(sampler), "resolution": {"fwhm": fwhm}}),
+        "versions": versions(),
+        "input_hashes": as_json(
+            {measured.attrs.get("file", "spectrum"): measured.attrs["sha256"]}
+            if "sha256" in measured.attrs
+            else {}
+        ),
+    } | {
+        name: measured.attrs[name]
+        for name in ("file", "note", "live_time", "real_time")
+        if name in measured.attrs
+    }
+    datasets = {
+        "/": xr.Dataset(attrs=attrs),
+        "peaks": groups.peaks(peaks),
+        "posterior": groups.posterior(peaks),
+        "curves": groups.curves(first, stop),
+        "observed_data": groups.observed(first, stop),
+    }
+    if len(lines):
+        datasets["lines"] = groups.lines(lines, np.random.default_rng(seed))
+    return xr.DataTree.from_dict(datasets)
+
+
+def _resolution(measured: Measured, fwhm: float | Sequence[float] | None) -> Resolution:
+    resolution = learn_resolution(measured.counts, measured.zero)
+    if fwhm is None:
+        return resolution
+    terms, channels = np.atleast_1d(fwhm).astype(float), resolution.channels
+    squares = polyval(measured.energy(channels), terms * abs(terms) if terms.size == 1 else terms)
+    squares /= (measured.energy(channels + 0.5) - measured.energy(channels - 0.5)) ** 2
+    require(
+        bool(((squares > 0.25) & (squares < (len(measured.counts) / 4) ** 2)).all()),
+        f"fwhm is {fwhm}. It must be over half a channel and under a quarter of the spectrum, "
+        "throughout. Give one FWHM, or a, b, c in FWHM^2 = a + bE + cE^2.",
+    )
+    log_sigma = np.log(squares**0.5 / FWHM_PER_SIGMA)
+    return replace(resolution, log_sigma=Gaussian(log_sigma, np.full_like(log_sigma, 0.03)))
+
+
+def _joined(analysed: list[Analysed]) -> tuple[list[Segment], list[Peak]]:
+    """Move each seam away from peaks, so that none is lost or counted twice."""
+    seams = [analysed[0].segment.low]
+    for left, right in pairwise(analysed):
+        places = left.segment.high + np.linspace(-0.75 * SEAM, 0.75 * SEAM, 25)
+        crowding = sum(
+            (
+                peak.probability * np.exp(-0.5 * (places - peak.centre) ** 2)
+                for peak in left.peaks + right.peaks
+            ),
+            1e-6 * abs(places - left.segment.high),
+        )
+        seams.append(places[crowding.argmin()])
+    seams.append(analysed[-1].segment.high)
+    parts = list(zip(analysed, pairwise(seams), strict=True))
+    return (
+        [replace(part.segment, low=low, high=high) for part, (low, high) in parts],
+        [peak for part, (low, high) in parts for peak in part.peaks if low <= peak.centre < high],
+    )
+
+
+def _warnings(groups: Groups, analysed: list[Analysed], sampler: Gibbs, fwhm: object) -> list[str]:
+    warnings, unit = [], groups.measured.unit.replace("nel", "nels")
+    if fwhm is None and not groups.layout.resolution.num_lines:
+        assumed = FWHM_PER_SIGMA * groups.layout.resolution.sigma(np.zeros(1))[0]
+        warnings.append(
+            "No line is clear enough to show the resolution, so a FWHM of "
+            f"{assumed:.1f} channels is assumed. Upper limits depend on it: give the FWHM if known."
+        )
+    for segment, _, r_hat, ess, converged in analysed:
+        low, high = groups.energy(np.array([segment.low, segment.high]))
+        if not converged:
+            warnings.append(
+                f"The budget of {segment.num_sweeps:,} sweeps ended before {low:.0f} to {high:.0f} "
+                f"{unit} had converged: R-hat is {r_hat:.2f} (limit {MAX_R_HAT}) and ESS is "
+                f"{ess:.0f} (target {sampler.min_ess:g}). See each peak's own, or allow more sweeps."
+            )
+        if (segment.area > 0).sum(-1).max() == NUM_SLOTS == segment.area.shape[-1]:
+            warnings.append(
+                f"From {low:.0f} to {high:.0f} {unit} all {NUM_SLOTS} places for lines were used, "
+                "so faint lines may be missing there."
+            )
+    return warnings

@@ -1,0 +1,29 @@
+"""The channels that hold a spectrum, without its threshold and overflow."""
+
+import numpy as np
+
+
+def live_range(counts: np.ndarray) -> tuple[int, int, int | None]:
+    """The first channel, the one past the last, and the overflow channel that was left out."""
+    filled = np.flatnonzero(counts)
+    stop, overflow = len(counts), None
+    for last in (filled[-1], filled[-2:][0]):  # Some analysers keep a word after the overflow.
+        before = counts[max(last - 12, 0) : last]
+        at_end = filled[-1] - last <= 1 and last > 0.9 * len(counts) and before.size
+        if at_end and counts[last] > 3 * before.max() + 15:
+            stop = overflow = int(last)
+    start = _dead_channels(counts[:stop])
+    return start, stop - _dead_channels(counts[start:stop][::-1]), overflow
+
+
+def _dead_channels(counts: np.ndarray) -> int:
+    """How many channels pass before the counts have risen from nothing to a lasting level."""
+    span = min(max(len(counts) // 64, 24), len(counts) // 2)
+    ahead = np.lib.stride_tricks.sliding_window_view(counts[: len(counts) // 2 + span], span)
+    total = np.cumsum(counts[: len(ahead)])
+    first = int(np.argmax(total > max(3, 0.02 * np.median(ahead[np.argmax(total > 3)]))))
+    level = np.quantile(ahead[first], 0.4)
+    if level < 2 or counts[0] > 0.25 * level and counts[1] > 0.25 * level:
+        return 0
+    risen = first + int(np.argmax(counts[first:] >= 0.8 * level))
+    return risen + 1

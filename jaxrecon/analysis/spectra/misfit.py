@@ -1,0 +1,61 @@
+"""What a rough fit learns about the limits of its own model."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from jaxrecon.analysis.spectra.rough_fit import Fit
+from jaxrecon.spectrum.collapsed.model import ORDINARY
+
+ERROR_LADDER = np.append(0, np.geomspace(3e-4, 0.05, 24))
+_BROAD_ERROR = 0.02  # Doppler and X-ray profiles are not Gaussian.
+
+
+def shape_envelope(fit: Fit, errors: np.ndarray | float = 1.0) -> np.ndarray:
+    """The counts to which an error in the lines' shape is proportional. Wings are known worst."""
+    offsets = (fit.stretch.centres - fit.atoms[1][:, None]) / fit.sigmas[:, None]
+    heights = 0.4 * errors * fit.atoms[0] / fit.sigmas
+    return heights @ (1 + (offsets / 2.5) ** 2) ** -2 * np.diff(fit.stretch.edges)
+
+
+def reweighted(fit: Fit, shape_error: float, channel_error: float) -> Fit:
+    """Temper each bin's likelihood, so that its variance gains these relative errors."""
+    errors = np.where(fit.kinds != ORDINARY, max(_BROAD_ERROR, shape_error), shape_error)
+    extra = shape_envelope(fit, errors) ** 2 + (channel_error * fit.background) ** 2
+    return replace(fit, weight=fit.expected / (fit.expected + extra))
+
+
+def leverage(fit: Fit) -> np.ndarray:
+    """How much of each bin's noise the fit follows."""
+    own = ((fit.covariance @ fit.slopes) * fit.slopes).sum(0)
+    return np.clip(own * fit.weight / fit.expected, 0, 0.99)
+
+
+def channel_error(fit: Fit) -> float:
+    """The least relative error of the background's bins that the residuals allow."""
+    peaks = fit.expected - fit.background
+    quiet = (peaks < fit.background) & (fit.background > 300)
+    if quiet.sum() < 8:
+        return 0.0
+    squares = ((fit.stretch.counts - fit.expected) ** 2 / (1 - leverage(fit)))[quiet]
+    variance = fit.expected[quiet] + np.outer(ERROR_LADDER, fit.background[quiet]) ** 2
+    # Capped, so that a line still to be found does not pass for noise.
+    excess = np.minimum(squares / variance, 9).mean(1) - 1 - 2 * np.sqrt(2 / quiet.sum())
+    return float(ERROR_LADDER[np.argmax(excess < 0)] if excess[-1] < 0 else ERROR_LADDER[-1])
+
+
+def resmoothed(fit: Fit) -> Fit:
+    """Update the spline's local roughness, by the rule of Fellner and Schall."""
+    stretch, size = fit.stretch, len(fit.spline)
+    variance = ((stretch.bends @ fit.covariance[:size, :size]) * stretch.bends).sum(1)
+    freedom = np.clip(1 - variance / fit.roughness**2, 1e-6, 1)
+    squares = (stretch.bends @ fit.spline / stretch.usual_roughness) ** 2
+    ratio = np.ones_like(squares)
+    # Each scale is shrunk towards the next wider one, by so many degrees of freedom.
+    for knots, shrinkage in ((12, 0.5), (2, 0.15)):
+        near = gaussian_filter1d(np.array([squares, freedom]), knots, mode="constant")
+        near *= knots * np.sqrt(2 * np.pi)
+        ratio = (near[0] + shrinkage * ratio) / (near[1] + shrinkage)
+    roughness = stretch.usual_roughness * np.sqrt(np.maximum(ratio, 0.05))
+    return replace(fit, roughness=np.minimum(roughness, 1.0))

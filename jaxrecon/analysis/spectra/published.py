@@ -1,0 +1,169 @@
+"""`published`: the paper's model, settings and sampler, on the region as a whole."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.random as jr
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.runs import key_from
+from jaxrecon.analysis.settings import require
+from jaxrecon.analysis.spectra.convergence import Analysed, analyse
+from jaxrecon.analysis.spectra.layout import Layout
+from jaxrecon.analysis.spectra.measured import MIN_CHANNELS, Measured
+from jaxrecon.analysis.spectra.rough_fit import STEP
+from jaxrecon.analysis.spectra.segment import Segment, whole_areas
+from jaxrecon.analysis.spectra.settings import Gibbs
+from jaxrecon.spectrum import published
+from jaxrecon.spectrum.response import Response
+
+_NUM_CELLS = 2**10 - 128
+_CHUNK, _NUM_CHUNKS = 50, 12  # Draws. The first third is burn-in.
+_MAX_EVENTS = 20_000  # More are binned, since a sweep visits every event.
+
+
+def run_published(
+    measured: Measured,
+    layout: Layout,
+    first: int,
+    stop: int,
+    settings: Gibbs,
+    seed: int,
+    progress: Callable[[str], object],
+) -> Analysed:
+    """The sampler's positions are channels from the lower edge of `first`."""
+    model = _model(measured, layout, first, stop, settings)
+    keys = jr.split(key_from(seed), settings.num_chains or 2)
+    thin = settings.max_sweeps // (_CHUNK * _NUM_CHUNKS)
+    # A CPU's cores take a chain each; an accelerator takes all in one batch.
+    groups = list(keys[:, None]) if jax.default_backend() == "cpu" else [keys]
+    edges = to_device(np.arange(stop - first + 1))
+    states, chunks = [_init(group, model) for group in groups], []
+    with ThreadPoolExecutor() as pool:
+        for chunk in range(_NUM_CHUNKS):
+            progress(f"Sweep {chunk * _CHUNK * thin:,} of {settings.max_sweeps:,}")
+            job = partial(_advance, model, edges, to_device(chunk, int), to_device(thin, int))
+            done = pool.map(
+                lambda *pair, job=job: jax.block_until_ready(job(*pair)), groups, states
+            )
+            states, parts = zip(*done, strict=True)
+            chunks.append(jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts))
+    kept = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *chunks[_NUM_CHUNKS // 3 :])
+    segment = _segment(layout, first, stop, model, *kept, thin * _CHUNK * _NUM_CHUNKS)
+    return analyse(segment, settings.min_ess)
+
+
+def _model(
+    measured: Measured, layout: Layout, first: int, stop: int, settings: Gibbs
+) -> published.Model:
+    size, resolution, counts = stop - first, layout.resolution, layout.counts[first:stop]
+    require(size >= MIN_CHANNELS, f"The range has {size} channels. Give at least {MIN_CHANNELS}.")
+    require(counts.sum() < 2**31, "The range has 2^31 counts or more. Narrow it, or use auto.")
+    nodes, span = first - 0.5 + np.array([0, size / 2, size]), to_device([0, size])
+    sigma, sd = (
+        resolution.sigma(nodes),
+        np.interp(nodes, resolution.channels, resolution.log_sigma.sd),
+    )
+    response = Response(
+        to_device(np.log(sigma)), span, to_device(5 * (sigma * np.exp(2 * sd)).max())
+    )
+
+    centre: Any = None
+    if callable(settings.centre):
+        edges = measured.energy(first - 0.5 + np.linspace(0, size, _NUM_CELLS + 1))
+        centre = np.diff(edges) * settings.centre((edges[1:] + edges[:-1]) / 2)
+        require(
+            bool(((centre > 0) & (centre < np.inf)).all()), "centre must be positive and finite."
+        )
+    elif settings.centre == "steps":
+        background = size * max(np.median(counts), 1)
+        peaks = max(counts.sum() - background, 1)
+        height = (resolution.shape.mean[STEP] + 1e-4) * size / sigma[1] * peaks / background
+        centre = published.StepsBelowPeaks(to_device(np.ones(_NUM_CELLS)), span, to_device(height))
+
+    data = {"edges": np.arange(size + 1), "counts": counts}
+    if measured.events is not None and counts.sum() <= _MAX_EVENTS:
+        events = measured.channel(measured.events) - first + 0.5
+        data = {"events": events[(events > -1e-3) & (events < size + 1e-3)].clip(0, size)}
+    return published.build_model(
+        response, **data, eta_scale=sd, centre=centre, shift_draw=settings.shift
+    )
+
+
+@eqx.filter_jit
+def _init(keys: PRNGKeyArray, model: published.Model) -> published.State:
+    return jax.vmap(lambda key: published.init(key, model))(keys)
+
+
+@eqx.filter_jit
+def _advance(
+    model: published.Model,
+    edges: Any,
+    chunk: Any,
+    thin: Any,
+    keys: PRNGKeyArray,
+    states: published.State,
+) -> tuple[published.State, Any]:
+    def one_chain(key: PRNGKeyArray, state: published.State) -> tuple[published.State, Any]:
+        state, draws = published.run(jr.fold_in(key, chunk), state, model, _CHUNK, thin)
+
+        def describe(draw: published.Draws) -> tuple[Any, Any]:
+            sigma = model.response._replace(eta=draw.eta).sigma
+            blurred = published.background_in_bins(model, draw.eta, draw.cell_share, edges)
+            return sigma(draw.position), blurred
+
+        return state, (draws, *jax.lax.map(describe, draws))
+
+    return jax.vmap(one_chain)(keys, states)
+
+
+def _segment(
+    layout: Layout,
+    first: int,
+    stop: int,
+    model: published.Model,
+    draws: Any,
+    sigma: np.ndarray,
+    background: np.ndarray,
+    num_sweeps: int,
+) -> Segment:
+    stretch, channel = (
+        layout.stretch(np.arange(first, stop + 1)),
+        first - 0.5 + draws.position.astype(float),
+    )
+    total, ends = stretch.counts.sum(), stretch.edges[[0, -1]]
+    position, sigma = layout.position(channel), sigma / layout.resolution.sigma(channel)
+    area = np.where(total * draws.peak_share > 0.01, total * draws.peak_share, 0)
+    fitted = model.response._replace(eta=draws.eta.mean((0, 1))).sigma(
+        np.arange(stop - first) + 0.5
+    )
+    widths = np.diff(stretch.edges)
+    usual_sigma = np.asarray(fitted) * widths
+    # The tree's cells are equal in channels, and a segment's in position.
+    cell_edges = layout.channel(np.linspace(*ends, _NUM_CELLS + 1)) - first + 0.5
+    cell = np.clip(cell_edges * _NUM_CELLS / (stop - first), 0, _NUM_CELLS - 1e-9)
+    below = np.cumsum(draws.cell_share, -1, float)[..., cell.astype(int)]
+    below -= (1 - cell % 1) * draws.cell_share[..., cell.astype(int)]
+    density = total * background.mean((0, 1)) / widths
+    return Segment(
+        *ends,
+        stretch,
+        np.ones(stop - first),
+        whole_areas(area, position, sigma, ends, None),
+        position,
+        sigma,
+        usual_sigma,
+        None,
+        total * background + 1e-12,
+        total * np.diff(below),
+        np.maximum(np.sqrt(2 * np.sqrt(np.pi) * usual_sigma * density), 1),
+        float(model.alpha) / np.ptp(ends),
+        0.0,
+        num_sweeps,
+    )

@@ -1,0 +1,205 @@
+"""The detector's resolution and line shape, learned from a spectrum's clearest lines.
+
+Positions are in channels, with channel i's centre at i.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import maximum_filter
+from scipy.signal import fftconvolve
+
+from jaxrecon.analysis.spectra import line_search, misfit
+from jaxrecon.analysis.spectra.rough_fit import WIDTH, Fit, Gaussian, Stretch
+
+_NUM_LINES = 20
+_FIRST_SHAPE = Gaussian(
+    np.array([0, 0.01, 0.005, 0.4, 0.4, 3e-4]), np.array([0.5, 0.08, 0.05, 0.35, 0.35, 2e-3])
+)
+_FIRST_ERROR, _LEAST_ERROR = 0.015, 0.003
+_CURVE_ERROR = 0.025
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """`log_sigma` is tabulated at `channels`."""
+
+    channels: np.ndarray
+    log_sigma: Gaussian
+    shape: Gaussian
+    shape_error: float
+    num_lines: int
+
+    def sigma(self, channel: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.interp(channel, self.channels, np.exp(2 * self.log_sigma.mean)))
+
+
+class Bump(NamedTuple):
+    channel: float
+    sigma: float
+    score: float
+
+
+class Line(NamedTuple):
+    bump: Bump
+    fit: Fit
+
+    @property
+    def log_sigma(self) -> float:
+        return np.log(self.bump.sigma) + self.fit.shape[WIDTH]
+
+    @property
+    def shape_sd(self) -> np.ndarray:
+        return np.sqrt(np.diag(self.fit.covariance)[self.fit.shape_rows])
+
+
+def learn_resolution(counts: np.ndarray, zero: float) -> Resolution:
+    """`zero` is the channel of zero energy."""
+    bumps = _strongest_throughout(find_bumps(counts), len(counts))
+    shape, lines = _FIRST_SHAPE, []
+    for _ in range(2):
+        lines = [line for bump in bumps if (line := _fit_line(counts, zero, bump, shape))]
+        channels, log_sigma, agree = _fit_curve(lines, zero, len(counts))
+        good = [line for line, agrees in zip(lines, agree, strict=True) if agrees]
+        shape = _common_shape(good)
+        bumps = [line.bump for line in lines]
+    return Resolution(channels, log_sigma, shape, _shape_error(good), len(good))
+
+
+def find_bumps(counts: np.ndarray) -> list[Bump]:
+    """Maxima over place and scale of the smoothed counts' curvature, the finest where they nest."""
+    scales = 0.9 * 1.25 ** np.arange(int(np.log(max(len(counts) / 14, 2)) / np.log(1.25)))
+    height, score = np.zeros((2, len(scales), len(counts)))
+    for row, scale in enumerate(scales):
+        half = int(4 * scale) + 1
+        offset = np.arange(-half, half + 1) / scale
+        bell = np.exp(-0.5 * offset**2)
+        hat = bell * (bell @ offset**2 / bell.sum() - offset**2) / scale
+        padded = np.pad(counts, half, mode="edge")
+        height[row], variance, level = fftconvolve(
+            padded[None], np.array([hat, hat**2, bell / bell.sum()]), "valid", axes=1
+        )
+        score[row] = height[row] / np.sqrt(abs(variance) + 1 / scale**2 + (0.002 * level) ** 2)
+    rows, places = np.nonzero((height == maximum_filter(height, 3)) & (score > 4.3))
+    bumps: list[Bump] = []
+    for row, place in zip(rows, places, strict=True):
+        bump = Bump(float(place), scales[row] / 2**0.5, score[row, place])
+        inner = [other for other in bumps if abs(other.channel - place) < 2 * bump.sigma]
+        clear_of_ends = 2 * bump.sigma < place < len(counts) - 1 - 2 * bump.sigma
+        if clear_of_ends and row < len(scales) - 1 and all(o.score < bump.score / 4 for o in inner):
+            bumps.append(bump)
+    return bumps
+
+
+def _strongest_throughout(bumps: list[Bump], size: int) -> list[Bump]:
+    """The best of each eighth of the spectrum, and then the best of all."""
+    ranked = sorted(bumps, key=lambda bump: -bump.score)
+    leaders = {int(8 * bump.channel / size): bump for bump in reversed(ranked)}
+    return list(dict.fromkeys([*leaders.values(), *ranked]))[:_NUM_LINES]
+
+
+def _fit_line(counts: np.ndarray, zero: float, bump: Bump, shape: Gaussian) -> Line | None:
+    """The better of one line and a doublet, with whatever lies beside it."""
+    factor = max(int(bump.sigma / 1.3), 1)
+    half = int(max(11 * bump.sigma / factor, 12))
+    starts = int(bump.channel) + factor * np.arange(-half, half + 2)
+    starts = starts[(starts >= 0) & (starts <= len(counts))]
+    if len(starts) < 10:
+        return None
+    stretch = Stretch(
+        (starts - 0.5 - bump.channel) / bump.sigma,
+        np.add.reduceat(counts[: starts[-1]], starts[:-1]),
+        np.diff(starts),
+        np.maximum(starts[1:] - zero, 0) / bump.sigma,
+    )
+    fit = line_search.seeded(Fit.empty(stretch, shape), _FIRST_ERROR)
+    if not (abs(fit.atoms[1]) < 1.5).any():
+        area = max(bump.score * np.sqrt(fit.background.mean() * 4), 3)
+        fit = fit.with_atoms(np.arange(len(fit.kinds)), (area, 0.0))
+    fit = line_search.search(fit, _FIRST_ERROR, 2, widths_known=False)
+    central = np.flatnonzero(abs(fit.atoms[1]) < 1.5)
+    if not central.size:
+        return None
+    if central.size == 1 and bump.score > 15:
+        narrower = replace(fit, shape=np.append(fit.shape[WIDTH] - 0.25, shape.mean[1:]))
+        doublet = line_search.split(narrower, central[0], 1.25 * fit.sigmas[central[0]])
+        fit = min(fit, doublet.improved(15), key=line_search.penalised_cost)
+    return Line(bump, fit)
+
+
+def _fit_curve(
+    lines: list[Line], zero: float, size: int
+) -> tuple[np.ndarray, Gaussian, np.ndarray]:
+    """sigma^2 = a + b x + c x^2, on a grid of its three terms. Also which lines agree with it.
+
+    Blends and edges make a line too wide far more often than anything makes it too narrow.
+    """
+    channels = np.linspace(-0.5, size - 0.5, 65)
+    if not lines:
+        return channels, Gaussian(np.full(65, np.log(1.5)), np.full(65, 0.2)), np.zeros(0, bool)
+    place, seen, error, score = np.transpose(
+        [
+            (line.bump.channel, line.log_sigma, line.shape_sd[WIDTH], line.bump.score)
+            for line in lines
+        ]
+    )
+    error = np.hypot(error, _CURVE_ERROR)
+    pivot = max(np.average(place, weights=1 / error) - zero, 1)
+
+    def log_form(channel: np.ndarray) -> np.ndarray:
+        x = np.maximum(channel - zero, 0) / pivot
+        return 0.5 * np.log(
+            np.outer(noise, x**0) + np.outer(1 - noise - drift, x) + np.outer(drift, x**2)
+        )
+
+    shares = np.geomspace(0.003, 0.98, 30), np.linspace(0, 0.9, 16) ** 2
+    shares = np.append(shares[0][:19], np.linspace(0.14, 0.98, 22)), shares[1]
+    noise, drift = (share.ravel() for share in np.meshgrid(*shares))
+    spacing = np.gradient(shares[0])[np.searchsorted(shares[0], noise)] / noise
+    noise, drift, spacing = (values[noise + drift <= 1] for values in (noise, drift, spacing))
+    implied = seen - log_form(place)
+    # Each form is tried at the level of each line, and then settles among the lines near it.
+    level = implied
+    for _ in range(3):
+        residual = (implied[:, None] - level[..., None]) / error
+        pull = np.exp(-0.125 * residual**2) / error**2 + 1e-12
+        level = (pull * implied[:, None]).sum(-1) / pull.sum(-1)
+    residual = (implied[:, None] - level[..., None]) / error
+    trust = np.minimum(score / 12, 1)
+    outlier = np.where(residual > 0, 2 + 3 * trust, 2 + 8 * trust**2)
+    log_odds = np.logaddexp(-0.5 * residual**2, -outlier).sum(-1)
+    # Electronic noise is about a channel wide, whatever the detector.
+    log_odds -= 0.5 * ((level + 0.5 * np.log(noise)[:, None] - 0.3) / 0.9) ** 2
+    log_odds += (np.log(spacing) - 3 * drift)[:, None]
+    form, start = np.unravel_index(log_odds.argmax(), log_odds.shape)
+    agree = abs(residual[form, start]) < 3
+    weight = np.exp(log_odds - log_odds.max()) * (abs(level - level[form, start]) < 0.3)
+    curves = log_form(channels)[:, None] + level[..., None]
+    mean = np.tensordot(weight, curves, 2) / weight.sum()
+    variance = np.tensordot(weight, (curves - mean) ** 2, 2) / weight.sum()
+    variance += 1 / max((error[agree] ** -2).sum(), 25) + _CURVE_ERROR**2
+    return channels, Gaussian(mean, np.sqrt(variance)), agree
+
+
+def _common_shape(lines: list[Line]) -> Gaussian:
+    """The median of the lines' shapes, each counting by what it adds to the prior."""
+    first = _FIRST_SHAPE
+    values = np.array([first.mean, *(line.fit.shape for line in lines)])
+    learned = [line.shape_sd**-2 - line.fit.shape_prior.sd**-2 for line in lines]
+    weights = np.sqrt(np.maximum(np.array([0.3 * first.sd**-2, *learned]), 0))
+    mean = np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf")
+    mean[WIDTH] = 0
+    sd = np.array([first.sd[WIDTH], *(0.015 + 0.35 * mean[1:3]), 0.25, 0.25, 3e-4 + mean[5]])
+    return Gaussian(mean, sd)
+
+
+def _shape_error(lines: list[Line]) -> float:
+    """The relative error of the lines' shape that explains their residuals best."""
+    log_likelihood = -0.5 * (misfit.ERROR_LADDER / 0.02) ** 2
+    for _, fit in lines:
+        squares = (fit.stretch.counts - fit.expected) ** 2 / (1 - misfit.leverage(fit))
+        extra = np.outer(misfit.ERROR_LADDER, misfit.shape_envelope(fit)) ** 2
+        variance = fit.expected + (misfit.channel_error(fit) * fit.background) ** 2 + extra
+        log_likelihood -= 0.5 * (np.log(variance) + 21 * np.log1p(squares / variance / 20)).sum(1)
+    return max(float(misfit.ERROR_LADDER[log_likelihood.argmax()]), _LEAST_ERROR)

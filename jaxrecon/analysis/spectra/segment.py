@@ -1,0 +1,88 @@
+"""Posterior draws over a stretch of the spectrum, from either sampler."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxrecon.analysis.spectra.rough_fit import REACH, Stretch
+from jaxrecon.spectrum.response import Tails, standard_line
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Positions and sigmas are in a `Layout`'s units. It answers from `low` to `high`.
+
+    Attributes
+    ----------
+    area, position, sigma
+        Each (chain, draw, slot). An empty slot has no area.
+    usual_sigma
+        Of an ordinary line in each bin.
+    background
+        The counts in each bin, (chain, draw, bin).
+    cells
+        The deconvolved background's counts, (chain, draw, cell), in equal cells over the stretch.
+    noise
+        The sd of a faint line's area at each bin.
+    rate, floor
+        The prior's number of atoms per unit of position and of ln area, and its least area in sds.
+    """
+
+    low: float
+    high: float
+    stretch: Stretch
+    weight: np.ndarray
+    area: np.ndarray
+    position: np.ndarray
+    sigma: np.ndarray
+    usual_sigma: np.ndarray
+    tails: Tails | None
+    background: np.ndarray
+    cells: np.ndarray
+    noise: np.ndarray
+    rate: float
+    floor: float
+    num_sweeps: int
+
+    def shapes(self, edges: np.ndarray, position: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+        """Each line's share between the edges on the last axis."""
+        offsets = np.clip(edges - position[..., None], -REACH, REACH) / sigma[..., None]
+        return np.maximum(np.diff(standard_line(offsets, self.tails)[0]), 0)
+
+    def peak_counts(self, edges: np.ndarray, draws: np.ndarray, keep: np.ndarray) -> np.ndarray:
+        """(draw, bin), for the given draws of all chains, from the atoms in `keep`."""
+        area, position, sigma = (
+            flat(part)[draws] for part in (self.area, self.position, self.sigma)
+        )
+        near = (position > edges[0] - REACH) & (position < edges[-1] + REACH)
+        draw, slot = np.nonzero(flat(keep)[draws] & (area > 0) & near)
+        size, reach = len(edges) - 1, np.searchsorted(edges, edges + 2 * REACH)
+        band = np.arange((reach - np.arange(len(edges))).max() + 2)
+        first = np.maximum(np.searchsorted(edges, position[draw, slot] - REACH) - 1, 0)
+        index = np.minimum(first[:, None] + band, size)
+        counts = area[draw, slot, None] * self.shapes(
+            edges[index], position[draw, slot], sigma[draw, slot]
+        )
+        target = draw[:, None] * (size + 1) + index[:, :-1]
+        total = np.bincount(target.ravel(), counts.ravel(), len(draws) * (size + 1))
+        return total.reshape(len(draws), -1)[:, :-1]
+
+    def spread_draws(self, most: int) -> np.ndarray:
+        total = self.area.shape[0] * self.area.shape[1]
+        return np.linspace(0, total - 1, min(most, total)).astype(int)
+
+
+def flat(draws: np.ndarray) -> np.ndarray:
+    """With all chains' draws on one axis."""
+    return draws.reshape(-1, draws.shape[-1])
+
+
+def whole_areas(
+    area: np.ndarray, position: np.ndarray, sigma: np.ndarray, ends: np.ndarray, tails: Tails | None
+) -> np.ndarray:
+    """The samplers count only what falls inside their region."""
+    cut = (area > 0) & ((position < ends[0] + REACH) | (position > ends[1] - REACH))
+    offsets = np.clip(ends - position[cut][:, None], -REACH, REACH) / sigma[cut][:, None]
+    whole = area.astype(float)
+    whole[cut] /= np.diff(standard_line(offsets, tails)[0])[:, 0]
+    return whole

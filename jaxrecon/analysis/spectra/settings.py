@@ -1,0 +1,51 @@
+"""How a spectrum is sampled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxrecon.analysis.settings import require
+
+
+@dataclass(frozen=True)
+class Gibbs:
+    """
+    Attributes
+    ----------
+    num_chains
+        By default 4, or 2 for `published`.
+    max_sweeps
+        Each chain's budget in each window, warm-up included. `auto` stops as soon as it has
+        converged. `published` makes all, and discards the first third.
+    min_ess
+        The effective sample size that each peak's area needs to count as converged.
+    centre
+        For `published`, the tree's centre: "flat", "steps" for a step below each peak, or a
+        function of energies that is proportional to the expected background's density.
+    shift
+        For `published`, the draw of d: the paper's "uniform", "exact" or "fixed".
+    """
+
+    num_chains: int | None = None
+    max_sweeps: int = 30_000
+    min_ess: float = 200
+    centre: str | Callable[[np.ndarray], np.ndarray] = "flat"
+    shift: str = "uniform"
+
+    def __post_init__(self) -> None:
+        limits = {"num_chains": (2, 256), "max_sweeps": (600, 10**7), "min_ess": (10, 10**5)}
+        for name, (least, most) in limits.items():
+            value = getattr(self, name)
+            require(
+                value is None or least <= value <= most,
+                f"{name} is {value}. Keep it from {least} to {most}.",
+            )
+        require(
+            callable(self.centre) or self.centre in ("flat", "steps"),
+            f'centre is {self.centre!r}. Use "flat", "steps" or a function of energy.',
+        )
+        require(
+            self.shift in ("uniform", "exact", "fixed"),
+            f'shift is {self.shift!r}. Use "uniform", "exact" or "fixed".',
+        )

@@ -1,0 +1,65 @@
+"""A Langevin step of the whole Pólya tree."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxrecon.spectrum.collapsed.model import Background, State, Window, log_likelihood_gain
+from jaxrecon.spectrum.collapsed.patches import Noise
+from jaxrecon.spectrum.tree import beta_parameters, child_sums, path_sums
+
+
+def cell_counts(tree: Float[Array, " cell"], prior: Background) -> Float[Array, " cell"]:
+    return prior.centre * jnp.exp(tree[0] + path_sums(_log_ratios(tree, prior)))
+
+
+def blurred(cells: Float[Array, " cell"], prior: Background) -> Float[Array, " bin"]:
+    return _product(cells, prior.blur) + 1e-12  # Padding gets none, and is divided by.
+
+
+def step_tree(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+    """A full stride is an independent draw if `proposal_scale` fits the posterior."""
+    scale = window.background.proposal_scale
+    stride = jnp.minimum(1.5 * noise.uniform[0] ** 2 + 0.003, 1)
+    spread = jnp.sqrt(stride * (2 - stride))
+    log_prior, pull, _ = _evaluate(state.tree, state, window)
+    jump = stride * pull + spread * noise.normal
+    tree = state.tree + _product(scale, jump)
+    new_log_prior, new_pull, background = _evaluate(tree, state, window)
+    expected, change = state.background + state.peaks, background - state.background
+    accepted = noise.accepts(
+        log_likelihood_gain(window.counts, window.weight, expected, change)
+        + (new_log_prior - log_prior)
+        + 0.5 * (noise.normal**2 - ((jump + stride * new_pull) / spread) ** 2).sum()
+    )
+    return state._replace(
+        tree=jnp.where(accepted, tree, state.tree),
+        background=jnp.where(accepted, background, state.background),
+    ), accepted
+
+
+def _log_ratios(tree: Array, prior: Background) -> Float[Array, "split 2"]:
+    """ln of each child's share over its share of the centre."""
+    left = 0.5 * beta_parameters(prior.centre, jnp.ones_like(prior.concentration))[:, 0]
+    norm = jnp.log1p(left * jnp.expm1(tree[1:]))
+    return jnp.stack([tree[1:] - norm, -norm], 1)
+
+
+def _evaluate(tree: Array, state: State, window: Window) -> tuple[Array, Array, Array]:
+    """The log prior, the whitened gradient of the log posterior, and the counts in each bin."""
+    prior, theta = window.background, window.atom_prior.theta
+    beta, log_ratios = beta_parameters(prior.centre, prior.concentration), _log_ratios(tree, prior)
+    cells = cell_counts(tree, prior)
+    background = blurred(cells, prior)
+    log_prior = (beta * log_ratios).sum(1).sum() + prior.nu * tree[0] - cells.sum() / theta
+
+    residual = window.weight * (window.counts / (background + state.peaks) - 1)
+    by_cell = cells * (_product(prior.blur, residual) - 1 / theta)
+    by_child = child_sums(by_cell) + beta
+    share = beta / (2 * prior.concentration[:, None]) * jnp.exp(log_ratios)
+    by_split = by_child[:, 0] * share[:, 1] - by_child[:, 1] * share[:, 0]
+    gradient = jnp.concatenate([(by_cell.sum() + prior.nu)[None], by_split])
+    return log_prior, _product(gradient, prior.proposal_scale), background
+
+
+def _product(left: Array, right: Array) -> Array:
+    return jnp.matmul(left, right, precision="highest")  # A GPU's default has three digits.

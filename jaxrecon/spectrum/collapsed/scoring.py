@@ -1,0 +1,134 @@
+"""Steps of one atom, or of two neighbours together, proposed by Fisher scoring."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxrecon.spectrum.collapsed.model import POSITION, State, Window, bin_sum
+from jaxrecon.spectrum.collapsed.patches import (
+    MOVE_BINS,
+    Noise,
+    Patch,
+    any_atom,
+    are_neighbours,
+    holds,
+    next_atom,
+    patch_start,
+    with_atom,
+)
+from jaxrecon.spectrum.response import masses_between, standard_line
+
+
+def step_atom(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+    """Move one atom's area, position and width."""
+    slots = any_atom(noise.uniform[0], state)[None]
+    return _step(noise, state, window, slots, state.num_atoms > 0, num_rows=3)
+
+
+def step_pair(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+    """Move two neighbours' areas and positions, which a blend ties together."""
+    slot = any_atom(noise.uniform[0], state)
+    partner, has_partner = next_atom(slot, state)
+    return _step(noise, state, window, jnp.stack([slot, partner]), has_partner, num_rows=2)
+
+
+class _Gaussian(NamedTuple):
+    """A local fit to the posterior: its precision is root root', and root' (mode - here) = pull."""
+
+    root: list[list[Array]]
+    pull: list[Array]
+
+    def log_density(self, jump: Array, stride: Array) -> Array:
+        total = jnp.zeros(())
+        for j, pull in enumerate(self.pull):
+            whitened = sum(self.root[i][j] * jump[i] for i in range(j, len(jump)))
+            total += jnp.log(self.root[j][j])
+            total -= 0.5 * (whitened - stride * pull) ** 2 / (stride * (2 - stride))
+        return total
+
+    def jump(self, normal: Array, stride: Array) -> Array:
+        jump = {}
+        for j in reversed(range(len(self.pull))):
+            whitened = stride * self.pull[j] + jnp.sqrt(stride * (2 - stride)) * normal[j]
+            known = sum(self.root[i][j] * value for i, value in jump.items())
+            jump[j] = (whitened - known) / self.root[j][j]
+        return jnp.stack([jump[j] for j in sorted(jump)])
+
+
+def _step(
+    noise: Noise, state: State, window: Window, slots: Array, possible: Array, num_rows: int
+) -> tuple[State, Array]:
+    old = state.atoms[:, slots]
+    patch = Patch.around(old[POSITION].mean(), state, window, MOVE_BINS)
+    # A full stride is an independent draw if the posterior is Gaussian; short ones never stick.
+    stride = jnp.minimum(2 * noise.uniform[1] + 0.02, 1)
+    old_counts, old_slopes = _lines(old, patch, state, window, num_rows)
+    forward = _fit(old, old_slopes, patch, patch.expected(), state, window)
+    jump = forward.jump(noise.normal, stride)
+    new = old + jnp.pad(jump.reshape(num_rows, -1), ((0, 3 - num_rows), (0, 0)))
+    new_counts, new_slopes = _lines(new, patch, state, window, num_rows)
+    change = new_counts - old_counts
+    backward = _fit(new, new_slopes, patch, patch.expected(change), state, window)
+
+    accepted = possible & noise.accepts(
+        patch.gain(change)
+        + (window.log_intensity(new) - window.log_intensity(old)).sum()
+        + backward.log_density(-jump, stride)
+        - forward.log_density(jump, stride)
+    )
+    positions = jnp.concatenate([old[POSITION], new[POSITION]])
+    for start in (patch.start, patch_start(new[POSITION].mean(), window, MOVE_BINS)):
+        accepted &= holds(start, MOVE_BINS, positions, window)
+    if len(slots) == 2:
+        accepted &= are_neighbours(new, slots, state)
+    moved = state
+    for slot, atom in zip(slots, new.T, strict=True):
+        moved = with_atom(moved, slot, atom)
+    return patch.commit(state, moved, change, accepted), accepted
+
+
+def _lines(
+    atoms: Float[Array, "3 atom"], patch: Patch, state: State, window: Window, num_rows: int
+) -> tuple[Array, list[Array]]:
+    """The atoms' counts, and their slopes in each free parameter."""
+    response, counts, slopes = state.response(window), jnp.zeros_like(patch.counts), []
+    for area, position, broadening in atoms.T:
+        sigma = response.sigma(position) * jnp.exp(broadening)
+        offsets = response.offsets(patch.edges, position, sigma)
+        below, density = standard_line(offsets, response.tails)
+        shape = masses_between(below)
+        counts += area * shape
+        slopes.append(
+            [shape, -area / sigma * jnp.diff(density), -area * jnp.diff(offsets * density)]
+        )
+    return counts, [own[row] for row in range(num_rows) for own in slopes]
+
+
+def _fit(
+    atoms: Array, slopes: list[Array], patch: Patch, expected: Array, state: State, window: Window
+) -> _Gaussian:
+    area, position, broadening = atoms
+    usual, scatter = window.atom_prior.widths.nearest(broadening)
+    width_precision = scatter**-2
+    # The first two only keep a faint atom's steps within its own size and width.
+    precision = jnp.concatenate(
+        [area**-2, state.response(window).sigma(position) ** -2, width_precision]
+    )
+    pull = jnp.concatenate([-1 / area, 0 * area, (usual - broadening) * width_precision])
+    weight, residual = patch.weight / expected, patch.counts - expected
+
+    # Cholesky, unrolled: a library call costs more than the rest of the move.
+    root: list[list[Array]] = []
+    whitened: list[Array] = []
+    for i, slope in enumerate(slopes):
+        sums = [bin_sum(weight * slope * other) for other in (*slopes[: i + 1], residual)]
+        row: list[Array] = []
+        for j in range(i):
+            row.append((sums[j] - sum(row[k] * root[j][k] for k in range(j))) / root[j][j])
+        left = 1.0001 * sums[i] + precision[i] - sum(value**2 for value in row)
+        row.append(jnp.sqrt(left))
+        known = sum(row[k] * whitened[k] for k in range(i))
+        whitened.append((sums[-1] + pull[i] - known) / row[i])
+        root.append(row)
+    return _Gaussian(root, whitened)
