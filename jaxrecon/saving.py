@@ -1,22 +1,98 @@
 """A result as an output folder."""
 
 import json
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 
 import xarray as xr
 
-from jaxrecon.io.output import write_files
+from jaxrecon.io.errors import InputError, reading
+from jaxrecon.io.output import sha256_of, write_files
 from jaxrecon.report.page import render_page
+from jaxrecon.report.spectrum_summary import LINE_COLUMNS, PEAK_COLUMNS, line_table, peak_table
 from jaxrecon.report.summary import summarise
 
+_TABLES = {"peaks.csv": (peak_table, PEAK_COLUMNS), "lines.csv": (line_table, LINE_COLUMNS)}
+_COMPRESSED_BYTES = 500_000
 
-def save(result: xr.DataTree, folder: Path | str) -> None:
-    """Write result.nc, summary.json and, for a source, report.html: all of them, or none."""
+
+def save(
+    result: xr.DataTree, folder: Path | str, *, min_probability: float | None = None
+) -> list[str]:
+    """Write a result's files, all of them or none, and return their names.
+
+    They are result.nc and summary.json; report.html for a source or a spectrum; peaks.csv for a
+    spectrum; and lines.csv if lines were named. An earlier run's other tables are removed.
+
+    Parameters
+    ----------
+    min_probability
+        For a spectrum, the least probability of a listed peak: by default the one that the result
+        was saved with before, or 0.5. result.nc keeps the less probable peaks too.
+    """
+    folder, kind = Path(folder), result.attrs.get("kind")
+    if min_probability is not None:
+        check_probability(min_probability)
+        result = result.copy()
+        result.attrs["min_probability"] = min_probability
     summary = json.dumps(summarise(result), indent=1, allow_nan=False)
-    writers = {
-        "result.nc": lambda path: result.to_netcdf(path, engine="h5netcdf"),
+    writers: dict[str, Callable[[Path], object]] = {
+        "result.nc": partial(_write_netcdf, result),
         "summary.json": lambda path: path.write_text(summary + "\n"),
     }
-    if result.attrs.get("kind") == "source":
+    if kind in ("source", "spectrum"):
         writers["report.html"] = lambda path: path.write_text(render_page(result), encoding="utf-8")
-    write_files(Path(folder), writers)
+    if kind == "spectrum":
+        check_spares(folder, json.loads(result.attrs["input_hashes"]).values(), "lines" in result)
+        writers |= {name: partial(_write_table, result) for name in _table_names("lines" in result)}
+    stale = [folder / name for name in _TABLES if name not in writers and _is_ours(folder / name)]
+    write_files(folder, writers)
+    for path in stale:
+        path.unlink()
+    return list(writers)
+
+
+def check_probability(min_probability: float) -> None:
+    if not 0 <= min_probability <= 1:
+        raise InputError(f"min_probability is {min_probability:g}. Keep it from 0 to 1.")
+
+
+def check_spares(folder: Path, digests: Collection[str], lines: bool) -> None:
+    """Refuse a folder in which a spectrum's results would replace an input with such a SHA-256."""
+    for name in ("result.nc", "summary.json", "report.html", *_table_names(lines)):
+        with reading(path := folder / name, "result of an earlier run"):
+            if path.is_file() and sha256_of([path])[name] in digests:
+                raise InputError(
+                    f"{path}: the results would replace the spectrum itself. Choose another folder."
+                )
+
+
+def _table_names(lines: bool) -> list[str]:
+    return list(_TABLES) if lines else ["peaks.csv"]
+
+
+def _is_ours(table: Path) -> bool:
+    """A user's own list may well be called lines.csv."""
+    try:
+        with table.open("rb") as file:
+            return file.read(99).startswith(",".join(_TABLES[table.name][1]).encode())
+    except OSError:
+        return False
+
+
+def _write_table(result: xr.DataTree, path: Path) -> None:
+    table = _TABLES[path.name][0](result).assign(energy_unit=result.attrs["energy_unit"])
+    table.to_csv(path, index=False, float_format="%.10g", lineterminator="\n")
+
+
+def _write_netcdf(result: xr.DataTree, path: Path) -> None:
+    encoding = {
+        node.path: {
+            name: {"zlib": True, "complevel": 1, "shuffle": True}
+            for name, array in node.data_vars.items()
+            if array.nbytes > _COMPRESSED_BYTES and array.dtype.kind == "f"
+        }
+        for node in result.subtree
+    }
+    result.to_netcdf(path, engine="h5netcdf", encoding=encoding)

@@ -7,12 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from typer.testing import CliRunner
 
 from jaxrecon.cli import app
 from jaxrecon.simulate.demo import TRUTH
+from jaxrecon.simulate.spectrum import ore_lines
 from small_case import small_samples, write_small_case
 
 OUTPUTS = ["report.html", "result.nc", "summary.json"]
@@ -112,10 +115,11 @@ def test_a_failed_write_leaves_the_earlier_results_whole(tmp_path, monkeypatch):
     assert (tmp_path / "out/result.nc").read_text() == "earlier"
 
 
-def test_the_demo_finds_its_source_and_never_overwrites_an_edit(tmp_path):
+def test_the_demo_finds_its_source_and_lines_and_never_overwrites_an_edit(tmp_path):
     command = [Path(sys.executable).with_name("jaxrecon"), "demo", "--out", tmp_path]
     assert "Simulated" in subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    assert names(tmp_path) == sorted(["case.toml", "samples.csv", "srs.nc", *OUTPUTS])
+    inputs = ["case.toml", "samples.csv", "spectrum.csv", "srs.nc"]
+    assert names(tmp_path) == sorted([*inputs, "spectrum", *OUTPUTS])
     found = json.loads((tmp_path / "summary.json").read_text())
     assert found["information_gain"] > 3
     for name, true in {
@@ -127,7 +131,42 @@ def test_the_demo_finds_its_source_and_never_overwrites_an_edit(tmp_path):
         low, _, high = found["parameters"][name]["quantiles"]
         assert low < true < high
 
-    edited = (tmp_path / "case.toml").read_text() + "model_error = 0.1\n"
-    (tmp_path / "case.toml").write_text(edited)
-    assert run("demo", "--out", tmp_path).exit_code == 2
-    assert (tmp_path / "case.toml").read_text() == edited
+    assert "Simulated data" in (tmp_path / "spectrum/report.html").read_text(encoding="utf-8")
+    peaks = pd.read_csv(tmp_path / "spectrum/peaks.csv")
+    energies, areas = np.array(list(ore_lines().items())).T
+    distances = abs(peaks["energy"].to_numpy()[:, None] - energies[None])
+    assert (distances.min(0) < 0.6).mean() > 0.9
+    assert (distances.min(1) > 0.6).sum() <= 3
+    strong = (areas > 3000) & (energies > 200)  # Below that, U-235 and Ra-226 overlap.
+    assert peaks["area"][distances.argmin(0)[strong]].tolist() == pytest.approx(areas[strong], 0.08)
+
+    for name, addition in {
+        "case.toml": "model_error = 0.1\n",
+        "spectrum.csv": "2621.6,1\n",
+    }.items():
+        original = (tmp_path / name).read_bytes()
+        (tmp_path / name).write_bytes(edited := original + addition.encode())
+        outcome = run("demo", "--out", tmp_path)
+        assert outcome.exit_code == 2
+        assert f"{name} is not the demo's own" in outcome.stderr
+        assert (tmp_path / name).read_bytes() == edited
+        (tmp_path / name).write_bytes(original)
+
+
+@pytest.mark.parametrize("converged", [(False, True), (True, False)])
+def test_a_half_of_the_demo_that_does_not_converge_spares_the_other(
+    monkeypatch, tmp_path, converged
+):
+    outcomes = list(converged)
+    monkeypatch.setattr("jaxrecon.simulate.demo.write_demo", lambda folder: folder)
+    for job in ("locate_and_save", "fit_and_save"):
+        monkeypatch.setattr(f"jaxrecon.cli.jobs.{job}", lambda *_, **__: outcomes.pop())
+    assert (run("demo", "--out", tmp_path).exit_code, outcomes) == (3, [])
+
+
+def test_help_does_not_import_jax():
+    code = (
+        "import sys; from jaxrecon.cli import app;"
+        "app(['spectrum', '--help'], standalone_mode=False); sys.exit('jax' in sys.modules)"
+    )
+    assert b"calibration" in subprocess.check_output([sys.executable, "-c", code])

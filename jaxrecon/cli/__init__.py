@@ -16,7 +16,7 @@ class Method(StrEnum):
 
 @app.callback()
 def main() -> None:
-    """Where, when and how much was released, from stations' detections and non-detections.
+    """The peaks in a spectrum; and where, when and how much was released, from stations' samples.
 
     Exit status: 0 done; 2 bad input; 3 results written but not converged.
     """
@@ -33,10 +33,78 @@ def locate(
     seed: int = 0,
 ) -> None:
     """Locate the source of a case."""
-    from jaxrecon.cli.jobs import locate_and_save, session
+    from jaxrecon.cli.jobs import finish, locate_and_save, session
 
     with session(out):
-        locate_and_save(case, out, samples, method.value, seed)
+        finish(locate_and_save(case, out, samples, method.value, seed))
+
+
+@app.command()
+def spectrum(
+    file: Annotated[Path, typer.Argument(help="A vendor's file, or a table of counts or events.")],
+    out: Annotated[
+        Path, typer.Option(help="Folder for peaks.csv, result.nc, summary.json and report.html.")
+    ],
+    energy_range: Annotated[
+        tuple[float, float] | None,
+        typer.Option(
+            "--range",
+            metavar="LOW HIGH",
+            help="The part to analyse, in keV, or in channels if there is no calibration.",
+        ),
+    ] = None,
+    calibration: Annotated[
+        str | None,
+        typer.Option(
+            metavar="C0,C1,...",
+            help="The centre of channel i, from 0, is C0 + C1 i + ... keV. Replaces the file's.",
+        ),
+    ] = None,
+    lines: Annotated[
+        list[float] | None,
+        typer.Option(
+            "--line", metavar="E", help="Give the area and its upper limit here. May be repeated."
+        ),
+    ] = None,
+    fwhm: Annotated[
+        str | None,
+        typer.Option(
+            metavar="F|a,b,c",
+            help="The resolution, instead of learning it: FWHM = F, or FWHM^2 = a + bE + cE^2.",
+        ),
+    ] = None,
+    record: Annotated[
+        int | None, typer.Option(metavar="N", help="Which of a file's spectra to read, from 1.")
+    ] = None,
+    min_probability: Annotated[
+        float,
+        typer.Option(metavar="P", help="List peaks this probable. None below 0.05 are kept."),
+    ] = 0.5,
+    max_sweeps: Annotated[
+        int | None, typer.Option(metavar="N", help="Each chain's budget, warm-up included.")
+    ] = None,
+    method: Annotated[Method, typer.Option(case_sensitive=False)] = Method.auto,
+    seed: int = 0,
+) -> None:
+    """Find a spectrum's peaks and background."""
+    from jaxrecon import Gibbs
+    from jaxrecon.cli.jobs import finish, fit_and_save, numbers, session
+
+    with session(out):
+        converged = fit_and_save(
+            file,
+            out,
+            calibration=numbers("--calibration", calibration, "C0,C1,..."),
+            record=record,
+            min_probability=min_probability,
+            energy_range=energy_range,
+            lines=lines or (),
+            fwhm=numbers("--fwhm", fwhm, "F or a,b,c", most=3),
+            sampler=None if max_sweeps is None else Gibbs(max_sweeps=max_sweeps),
+            method=method.value,
+            seed=seed,
+        )
+        finish(converged)
 
 
 @app.command()
@@ -45,10 +113,12 @@ def demo(
         "jaxrecon-demo"
     ),
 ) -> None:
-    """Simulate a release and locate it, leaving the input files as an example to edit."""
-    from jaxrecon.cli.jobs import locate_and_save, session
-    from jaxrecon.simulate.demo import write_demo
+    """Locate a simulated release and analyse a simulated spectrum, leaving the inputs to edit."""
+    from jaxrecon.cli.jobs import finish, fit_and_save, locate_and_save, session
+    from jaxrecon.simulate.demo import SPECTRUM_NOTE, write_demo
 
-    with session(out):
-        locate_and_save(write_demo(out), out)
-        typer.echo(f"The inputs are beside them: edit {out / 'case.toml'} to make your own case.")
+    with session(out, out / "spectrum"):
+        located = locate_and_save(write_demo(out), out)
+        typer.echo(f"The inputs are beside them: edit {out / 'case.toml'} to make your own case.\n")
+        fitted = fit_and_save(out / "spectrum.csv", out / "spectrum", note=SPECTRUM_NOTE)
+        finish(located, fitted)

@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jaxrecon.report.spectrum_summary import spectrum_as_text, summarise_spectrum
+from jaxrecon.report.text import aligned, warning_lines
+
 _NAMES = {
     "lon": "Longitude (°E)",
     "lat": "Latitude (°N)",
@@ -28,6 +31,8 @@ class Row(NamedTuple):
 
 def summarise(result: xr.DataTree) -> dict[str, Any]:
     """The content of summary.json. Quantiles are at 2.5, 50 and 97.5 %."""
+    if result.attrs.get("kind") == "spectrum":
+        return summarise_spectrum(result)
     attrs, table = result.attrs, result["summary"].to_dataset()
     figures = ("log_evidence", "log_evidence_error", "information_gain", "ess")
     context = ("method", "time_origin", "amount_unit", "concentration_unit", "note")
@@ -85,13 +90,13 @@ def evidence_line(result: xr.DataTree) -> str:
 
 def as_text(result: xr.DataTree) -> str:
     """The table for the terminal."""
+    if result.attrs.get("kind") == "spectrum":
+        return spectrum_as_text(result)
     priors = prior_ranges(result)
     rows = [("", "Median", "95 % interval", "Prior")]
     rows += [(*row, priors.get(row.name, "")) for row in estimates(result)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    warnings = "\n".join(f"Warning: {warning}" for warning in json.loads(result.attrs["warnings"]))
-    return "\n\n".join(filter(None, [result.attrs["note"], table, evidence_line(result), warnings]))
+    parts = [result.attrs["note"], aligned(rows), evidence_line(result), warning_lines(result)]
+    return "\n\n".join(filter(None, parts))
 
 
 def _in_words(result: xr.DataTree, name: str, values: list[float]) -> list[str]:

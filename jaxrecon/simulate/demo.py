@@ -1,4 +1,4 @@
-"""The paper's stations, sampling periods and backgrounds (its section 4), simulated."""
+"""The demo's inputs: the source paper's stations (its section 4) and an ore, both simulated."""
 
 from datetime import datetime
 from pathlib import Path
@@ -11,8 +11,12 @@ from jaxrecon.analysis.decay import HALF_LIVES
 from jaxrecon.io.errors import InputError
 from jaxrecon.io.output import write_files
 from jaxrecon.simulate.source import Release, collections, invented_fields, measure
+from jaxrecon.simulate.spectrum import uranium_ore
 
 TRUTH = Release(lon=128.6, lat=41.7, start=datetime(2013, 4, 6, 21, 30), amount=2e12)
+SPECTRUM_NOTE = (
+    "Simulated data: the main lines of a uranium ore, in an invented germanium detector."
+)
 
 _CASE = f"""\
 # Edit this case, then run: jaxrecon locate case.toml --out my-result
@@ -60,7 +64,8 @@ def write_demo(folder: Path) -> Path:
     """Write the inputs and return the case file. Edited files are never replaced."""
     samples, fields = demo_inputs()
     table = samples.to_csv(index=False, date_format="%Y-%m-%dT%H:%MZ", lineterminator="\n")
-    texts = {"case.toml": _CASE, "samples.csv": table}
+    spectrum = uranium_ore(np.random.default_rng(0)).to_dataframe().to_csv(lineterminator="\n")
+    texts = {"case.toml": _CASE, "samples.csv": table, "spectrum.csv": spectrum}
     foreign = [
         name
         for name, text in texts.items()
@@ -69,9 +74,10 @@ def write_demo(folder: Path) -> Path:
     if (folder / "srs.nc").exists() and not (folder / "case.toml").exists():
         foreign.append("srs.nc")
     if foreign:
+        command = "spectrum" if foreign[0] == "spectrum.csv" else "locate"
         raise InputError(
             f"{folder / foreign[0]} is not the demo's own, so it is left alone. Run it with "
-            "jaxrecon locate, or give the demo another folder with --out."
+            f"jaxrecon {command}, or give the demo another folder with --out."
         )
     fields.encoding = {"zlib": True, "complevel": 1, "chunksizes": (1, *fields.shape[1:])}
     writers = {name: lambda path: path.write_bytes(texts[path.name].encode()) for name in texts}
