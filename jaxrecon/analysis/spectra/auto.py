@@ -1,10 +1,11 @@
 """`auto`: each window is sampled by the collapsed sweep until its diagnostics pass."""
 
 import os
+import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.random as jr
@@ -20,79 +21,85 @@ from jaxrecon.analysis.spectra.window_model import FLOOR, Prepared, prepare
 from jaxrecon.spectrum import collapsed
 from jaxrecon.spectrum.response import Tails
 
-_CHUNK, _KEPT_CHUNKS = 100, 5  # Draws. One more chunk before them is the warm-up.
+_WARM_UP, _NUM_DRAWS = 100, 600  # Draws of a run, of which the first are discarded.
 _ACCELERATOR_WINDOWS = 32
 
 
 def run_auto(
     layout: Layout, spans: list[Span], settings: Gibbs, seed: int, progress: Callable[[str], object]
 ) -> list[Analysed]:
-    """A CPU's cores take a window each; an accelerator takes many in one batch."""
-    size = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_WINDOWS
-    groups = [range(start, min(start + size, len(spans))) for start in range(0, len(spans), size)]
-    job = partial(_run_group, layout, spans, settings, seed, size)
+    """A CPU's cores take a chain at a time; an accelerator takes many windows in one batch."""
+    on_cpu, num_chains = jax.default_backend() == "cpu", settings.num_chains or 4
+    shape = (1, 1) if on_cpu else (_ACCELERATOR_WINDOWS, num_chains)
     analysed: list[Analysed] = []
-    with ThreadPoolExecutor(
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    ) as pool:
-        for done in pool.map(job, groups):
+    # One more group than cores, so that they stay busy while Python prepares or sums up.
+    with ThreadPoolExecutor(num_cores()) as cores, ThreadPoolExecutor(num_cores() + 1) as groups:
+        job = _Job(layout, spans, settings, num_chains, seed, shape, cores)
+        for done in groups.map(job.run, range(0, len(spans), shape[0])):
             analysed += done
             progress(f"Sampled {len(analysed)} of {len(spans)} windows")
     return analysed
 
 
-def _run_group(
-    layout: Layout, spans: list[Span], settings: Gibbs, seed: int, size: int, group: range
-) -> list[Analysed]:
-    models = [prepare(layout, spans[index]) for index in group]
-    starts = [
-        model.starts(settings.num_chains or 4, np.random.default_rng([seed, index]))
-        for model, index in zip(models, group, strict=True)
-    ]
-
-    def batched(parts: list[Any]) -> Any:
-        parts = parts + parts[-1:] * (size - len(parts))
-        return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *parts))
-
-    key, indices = key_from(seed), batched(list(group))
-    windows = batched([model.window for model in models])
-    states = _init(*batched(starts), windows)
-    analysed: dict[int, Analysed] = {}
-    thin, spent = 1, 0
-    while thin and not (analysed and all(done.converged for done in analysed.values())):
-        chunks = []
-        for _ in range(1 + _KEPT_CHUNKS):
-            states, draws = _advance(key, indices, spent, states, windows, thin)
-            chunks.append(draws)
-            spent += thin * _CHUNK
-        draws = jax.tree.map(lambda *parts: np.concatenate(parts, 2), *chunks[1:])
-        for row, model in enumerate(models):
-            if row not in analysed or not analysed[row].converged:
-                own = collapsed.Draws(*(part[row] for part in draws))
-                analysed[row] = analyse(_segment(model, own, spent), settings.min_ess)
-        # Each longer run starts where the last ended, and replaces it.
-        affordable = (settings.max_sweeps - spent) // ((1 + _KEPT_CHUNKS) * _CHUNK)
-        thin = 0 if affordable <= thin else affordable if affordable < 12 * thin else 3 * thin
-    return list(analysed.values())
+def num_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-_init = jax.jit(jax.vmap(jax.vmap(collapsed.init, (0, 0, 0, 0, None))))
+class _Job(NamedTuple):
+    layout: Layout
+    spans: list[Span]
+    settings: Gibbs
+    num_chains: int
+    seed: int
+    batch_shape: tuple[int, int]  # Windows and chains.
+    cores: Executor
+
+    def run(self, first: int) -> list[Analysed]:
+        """Each run goes on from where the last ended, is three times as long, and replaces it."""
+        size, width = self.batch_shape
+        indices = np.minimum(first + np.arange(size), len(self.spans) - 1)
+        models = [prepare(self.layout, self.spans[index]) for index in np.unique(indices)]
+        starts = [
+            model.starts(self.num_chains, np.random.default_rng([self.seed, first + row]))
+            for row, model in enumerate(models)
+        ]
+        windows = jax.device_put(_stacked([models[row].window for row in indices - first]))
+        lanes = indices[:, None] * self.num_chains + np.arange(self.num_chains)
+        everything = (lanes, *_stacked([starts[row] for row in indices - first]))
+        batches = [
+            [part[:, chain : chain + width] for part in everything]
+            for chain in range(0, self.num_chains, width)
+        ]
+        analysed: dict[int, Analysed] = {}
+        key, thin, spent = key_from(self.seed), 1, 0
+        while thin and not (analysed and all(done.converged for done in analysed.values())):
+            advance = partial(_advance, key, windows, spent, thin)
+            results = self.cores.map(lambda batch, f=advance: jax.device_get(f(*batch)), batches)
+            batches, parts = zip(*results, strict=True)
+            spent += thin * _NUM_DRAWS
+            for row, model in enumerate(models):
+                if row not in analysed or not analysed[row].converged:
+                    draws = (np.concatenate(leaves, 1)[row, :, _WARM_UP:] for leaves in zip(*parts, strict=True))
+                    segment = _segment(model, collapsed.Draws(*draws), spent)
+                    analysed[row] = analyse(segment, self.settings.min_ess)
+            left = (self.settings.max_sweeps - spent) // _NUM_DRAWS
+            thin = 0 if left <= thin else left if left < 12 * thin else 3 * thin
+        return list(analysed.values())
+
+
+def _stacked(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
 @jax.jit
+@partial(jax.vmap, in_axes=(None, 0, None, None, 0, 0, 0, 0, 0))
+@partial(jax.vmap, in_axes=(None, None, None, None, 0, 0, 0, 0, 0))
 def _advance(
-    key: PRNGKeyArray,
-    indices: Array,
-    spent: int,
-    states: collapsed.State,
-    windows: collapsed.Window,
-    thin: int,
-) -> tuple[collapsed.State, collapsed.Draws]:
-    def one_window(index: Array, states: collapsed.State, window: collapsed.Window) -> Any:
-        keys = jr.split(jr.fold_in(jr.fold_in(key, index), spent), len(states.atoms))
-        return jax.vmap(lambda *chain: collapsed.run(*chain, window, _CHUNK, thin))(keys, states)
-
-    return jax.vmap(one_window)(indices, states, windows)
+    key: PRNGKeyArray, window: collapsed.Window, spent: int, thin: int, lane: Array, *start: Array
+) -> tuple[tuple[Array, ...], collapsed.Draws]:
+    key = jr.fold_in(jr.fold_in(key, lane), spent)
+    state, draws = collapsed.run(key, collapsed.init(*start, window), window, _NUM_DRAWS, thin)
+    return (lane, state.atoms, state.num_atoms, state.eta, state.tree), draws
 
 
 def _segment(model: Prepared, draws: Any, num_sweeps: int) -> Segment:

@@ -111,7 +111,7 @@ def seeded(fit: Fit, shape_error: float) -> Fit:
     return misfit.reweighted(misfit.reweighted(fit, 0.05, 0.02).improved(4), shape_error, 0.01)
 
 
-def search(fit: Fit, shape_error: float, num_rounds: int = 10, widths_known: bool = True) -> Fit:
+def search(fit: Fit, shape_error: float, num_rounds: int = 14, widths_known: bool = True) -> Fit:
     """Alternate between choosing the lines and learning the background's roughness and noise."""
     tried: list[float] = []
     for _ in range(num_rounds):

@@ -9,6 +9,7 @@ from jaxrecon.analysis.spectra.rough_fit import Fit
 from jaxrecon.spectrum.collapsed.model import ORDINARY
 
 ERROR_LADDER = np.append(0, np.geomspace(3e-4, 0.05, 24))
+_MAX_ROUGHNESS = 0.08  # Any more, and the spline could pass for a line.
 _BROAD_ERROR = 0.02  # Doppler and X-ray profiles are not Gaussian.
 
 
@@ -58,4 +59,6 @@ def resmoothed(fit: Fit) -> Fit:
         near *= knots * np.sqrt(2 * np.pi)
         ratio = (near[0] + shrinkage * ratio) / (near[1] + shrinkage)
     roughness = stretch.usual_roughness * np.sqrt(np.maximum(ratio, 0.05))
-    return replace(fit, roughness=np.minimum(roughness, 1.0))
+    # It grows slowly, so that lines are found before it can swallow them.
+    most = np.minimum(2 * fit.roughness, np.clip(3 * stretch.usual_roughness, _MAX_ROUGHNESS, 1))
+    return replace(fit, roughness=np.minimum(roughness, most))

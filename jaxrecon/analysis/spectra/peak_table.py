@@ -135,10 +135,8 @@ def _is_one_peak(first: Peak, second: Peak) -> bool:
     distance = (second.centre - first.centre) / max(first.width, second.width)
     if distance > 3:
         return False
-    both = first.present & second.present
-    if both.mean() < 0.5:
-        exclusive = both.mean() < 0.5 * first.probability * second.probability
-        return distance < 1.6 or (exclusive and distance < 2.4)
-    areas = np.array([first.area[both], second.area[both]])
-    shared_out = (areas.std(1) / areas.mean(1)).max() < 0.45 or np.corrcoef(areas)[0, 1] > -0.7
-    return distance < 0.9 or not shared_out
+    both = (first.present & second.present).mean()
+    exclusive = both < 0.5 * first.probability * second.probability
+    areas = np.array([first.area.ravel(), second.area.ravel()])
+    loose = (areas.std(1) / areas.mean(1)).max() > 0.5 and np.corrcoef(areas)[0, 1] < -0.7
+    return distance < 0.9 or loose or (both < 0.5 and distance < (2.4 if exclusive else 1.6))

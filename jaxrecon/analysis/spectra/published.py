@@ -84,7 +84,7 @@ def _model(
     elif settings.centre == "steps":
         background = size * max(np.median(counts), 1)
         peaks = max(counts.sum() - background, 1)
-        height = (resolution.shape.mean[STEP] + 1e-4) * size / sigma[1] * peaks / background
+        height = (resolution.shape(nodes[1]).mean[STEP] + 1e-4) * size / sigma[1] * peaks / background
         centre = published.StepsBelowPeaks(to_device(np.ones(_NUM_CELLS)), span, to_device(height))
 
     data = {"edges": np.arange(size + 1), "counts": counts}

@@ -11,7 +11,7 @@ from scipy.ndimage import maximum_filter
 from scipy.signal import fftconvolve
 
 from jaxrecon.analysis.spectra import line_search, misfit
-from jaxrecon.analysis.spectra.rough_fit import WIDTH, Fit, Gaussian, Stretch
+from jaxrecon.analysis.spectra.rough_fit import MASSES, STEP, WIDTH, Fit, Gaussian, Stretch
 
 _NUM_LINES = 20
 _FIRST_SHAPE = Gaussian(
@@ -23,16 +23,21 @@ _CURVE_ERROR = 0.025
 
 @dataclass(frozen=True)
 class Resolution:
-    """`log_sigma` is tabulated at `channels`."""
+    """`log_sigma` is tabulated at `channels`, and `shapes` at every eighth of them."""
 
     channels: np.ndarray
     log_sigma: Gaussian
-    shape: Gaussian
+    shapes: np.ndarray
     shape_error: float
     num_lines: int
 
     def sigma(self, channel: np.ndarray) -> np.ndarray:
         return np.sqrt(np.interp(channel, self.channels, np.exp(2 * self.log_sigma.mean)))
+
+    def shape(self, channel: float) -> Gaussian:
+        """The prior of a rough fit there."""
+        mean = np.array([np.interp(channel, self.channels[::8], column) for column in self.shapes.T])
+        return _shape_prior(mean, np.interp(channel, self.channels, self.log_sigma.sd), 0.35)
 
 
 class Bump(NamedTuple):
@@ -62,9 +67,10 @@ def learn_resolution(counts: np.ndarray, zero: float) -> Resolution:
         lines = [line for bump in bumps if (line := _fit_line(counts, zero, bump, shape))]
         channels, log_sigma, agree = _fit_curve(lines, zero, len(counts))
         good = [line for line, agrees in zip(lines, agree, strict=True) if agrees]
-        shape = _common_shape(good)
+        shape = _shape_prior(_common_shape(good), _FIRST_SHAPE.sd[WIDTH], 1.5)
         bumps = [line.bump for line in lines]
-    return Resolution(channels, log_sigma, shape, _shape_error(good), len(good))
+    shapes = np.array([_shape_near(channel, good, shape.mean, len(counts)) for channel in channels[::8]])
+    return Resolution(channels, log_sigma, shapes, _shape_error(good), len(good))
 
 
 def find_bumps(counts: np.ndarray) -> list[Bump]:
@@ -182,16 +188,28 @@ def _fit_curve(
     return channels, Gaussian(mean, np.sqrt(variance)), agree
 
 
-def _common_shape(lines: list[Line]) -> Gaussian:
+def _common_shape(lines: list[Line]) -> np.ndarray:
     """The median of the lines' shapes, each counting by what it adds to the prior."""
     first = _FIRST_SHAPE
     values = np.array([first.mean, *(line.fit.shape for line in lines)])
     learned = [line.shape_sd**-2 - line.fit.shape_prior.sd**-2 for line in lines]
     weights = np.sqrt(np.maximum(np.array([0.3 * first.sd**-2, *learned]), 0))
-    mean = np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf")
-    mean[WIDTH] = 0
-    sd = np.array([first.sd[WIDTH], *(0.015 + 0.35 * mean[1:3]), 0.25, 0.25, 3e-4 + mean[5]])
-    return Gaussian(mean, sd)
+    return np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf")
+
+
+def _shape_near(channel: float, lines: list[Line], common: np.ndarray, size: int) -> np.ndarray:
+    """Tails grow with energy, and steps shrink, so the nearest clear lines count most."""
+    total, weights = 0.1 * common, np.full(len(common), 0.1)
+    for line in lines:
+        clarity = np.maximum(1 - (line.shape_sd / line.fit.shape_prior.sd) ** 2, 0) ** 2
+        weight = clarity * np.exp(-0.5 * (8 * (line.bump.channel - channel) / size) ** 2)
+        total, weights = total + weight * line.fit.shape, weights + weight
+    return total / weights
+
+
+def _shape_prior(mean: np.ndarray, width_sd: float, tail_spread: float) -> Gaussian:
+    sd = [width_sd, *(0.015 + tail_spread * mean[MASSES]), 0.25, 0.25, 3e-4 + mean[STEP]]
+    return Gaussian(np.append(0, mean[1:]), np.array(sd))
 
 
 def _shape_error(lines: list[Line]) -> float:

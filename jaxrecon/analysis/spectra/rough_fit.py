@@ -19,12 +19,12 @@ from jaxrecon.spectrum.response import Tails, standard_line, tail_excess
 REACH = 8.0
 # The broadening of ordinary, broad and narrow lines.
 KIND_SHARES, KIND_MEANS, KIND_SDS = np.array(
-    [[0.9895, 0.01, 5e-4], [0, 0.55, -0.6], [0.015, 0.22, 0.25]]
+    [[0.9895, 0.01, 5e-4], [0, 0.45, -0.6], [0.015, 0.28, 0.25]]
 )
 KNOT_BINS = 4
 # The lines' common shape: ln sigma, the tails' masses and ln lengths, and the step's height per area.
 WIDTH, MASSES, LENGTHS, STEP = 0, slice(1, 3), slice(3, 5), 5
-_SHAPE_BOUNDS = np.array([[-1.5, 0, 0, -0.5, -0.5, 0], [1.0, 1.5, 1.5, 1.3, 1.3, 0.02]])
+_SHAPE_BOUNDS = np.array([[-1.5, 0, 0, -0.5, -0.5, 0], [1.0, 3.0, 3.0, 1.5, 1.5, 0.02]])
 
 
 class Gaussian(NamedTuple):
@@ -64,9 +64,6 @@ class Stretch:
         spacing = self.knots[1] - self.knots[0]
         return 3 * (spacing / (np.interp(self.knots[3:-3], self.centres, self.origin) + 10)) ** 1.5
 
-    def in_each_bin(self, positions: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-        """Offsets of the edges from each line."""
-        return np.clip(self.edges - positions[:, None], -REACH, REACH) / sigmas[:, None]
 
 
 @dataclass(frozen=True)
@@ -109,7 +106,7 @@ class Fit:
 
     @cached_property
     def _lines(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        offsets = self.stretch.in_each_bin(self.atoms[1], self.sigmas)
+        offsets = np.clip((self.stretch.edges - self.atoms[1][:, None]) / self.sigmas[:, None], -25, 25)
         return offsets, *standard_line(offsets, self.tails)
 
     @cached_property
@@ -127,11 +124,18 @@ class Fit:
 
     @cached_property
     def background(self) -> np.ndarray:
-        return self.smooth + self.shape[STEP] * (self.atoms[0] @ self.steps)
+        """With the lines' steps, and the part of their tails that is beyond the sampler's reach."""
+        beyond = self.shapes - self.shapes_in_reach
+        return self.smooth + self.atoms[0] @ (beyond + self.shape[STEP] * self.steps)
+
+    @cached_property
+    def shapes_in_reach(self) -> np.ndarray:
+        edges = self.stretch.edges
+        return self.shapes * np.diff(np.clip(edges - self.atoms[1][:, None], -REACH, REACH)) / np.diff(edges)
 
     @cached_property
     def expected(self) -> np.ndarray:
-        return self.background + self.atoms[0] @ self.shapes
+        return self.smooth + self.atoms[0] @ (self.shapes + self.shape[STEP] * self.steps)
 
     @cached_property
     def _prior(self) -> tuple[np.ndarray, np.ndarray]:

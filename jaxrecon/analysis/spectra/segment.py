@@ -80,9 +80,8 @@ def flat(draws: np.ndarray) -> np.ndarray:
 def whole_areas(
     area: np.ndarray, position: np.ndarray, sigma: np.ndarray, ends: np.ndarray, tails: Tails | None
 ) -> np.ndarray:
-    """The samplers count only what falls inside their region."""
-    cut = (area > 0) & ((position < ends[0] + REACH) | (position > ends[1] - REACH))
-    offsets = np.clip(ends - position[cut][:, None], -REACH, REACH) / sigma[cut][:, None]
-    whole = area.astype(float)
-    whole[cut] /= np.diff(standard_line(offsets, tails)[0])[:, 0]
+    """The samplers count only what falls within a line's reach and inside their region."""
+    alive, whole = area > 0, area.astype(float)
+    offsets = np.clip(ends - position[alive][:, None], -REACH, REACH) / sigma[alive][:, None]
+    whole[alive] /= np.diff(standard_line(offsets, tails)[0])[:, 0]
     return whole

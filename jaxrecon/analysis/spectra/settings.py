@@ -29,7 +29,7 @@ class Gibbs:
 
     num_chains: int | None = None
     max_sweeps: int = 30_000
-    min_ess: float = 200
+    min_ess: float = 100
     centre: str | Callable[[np.ndarray], np.ndarray] = "flat"
     shift: str = "uniform"
 

@@ -15,10 +15,10 @@ from jaxrecon.analysis.spectra.rough_fit import (
     REACH,
     WIDTH,
     Fit,
-    Gaussian,
 )
 from jaxrecon.spectrum.collapsed import AtomPrior, Background, Widths, Window
 from jaxrecon.spectrum.collapsed.births import birth_tables
+from jaxrecon.spectrum.collapsed.sweep import usual_repeats
 from jaxrecon.spectrum.response import FWHM_PER_SIGMA, Response
 from jaxrecon.spectrum.tree import child_sums
 
@@ -45,9 +45,9 @@ class Prepared:
         atoms = np.zeros((num_chains, 3, NUM_SLOTS)) + np.array([[1], [1], [0]])
         counts = np.zeros(num_chains, int)
         for chain in range(num_chains):
-            keep = (area > 3 * floor) & ((area > 12 * floor) | (rng.random(len(area)) < 0.5))
+            keep = (area > 5 * floor) & ((area > 12 * floor) | (rng.random(len(area)) < 0.5))
             drawn = fit.atoms.copy()
-            drawn[0] *= np.exp(np.minimum(doubt, 0.2) * rng.normal(size=len(area)))
+            drawn[0] *= fit.shapes_in_reach.sum(1) * np.exp(np.minimum(doubt, 0.2) * rng.normal(size=len(area)))
             drawn[1] = np.clip(position - origin, 0.01, self.window.length - 0.01)
             counts[chain] = keep.sum()
             atoms[chain, :, : keep.sum()] = drawn[:, keep]
@@ -61,7 +61,7 @@ def prepare(layout: Layout, span: Span) -> Prepared:
     width_sd = np.interp(
         span.starts[[0, len(span.starts) // 2, -1]], resolution.channels, resolution.log_sigma.sd
     )
-    shape = Gaussian(resolution.shape.mean, np.append(width_sd[1], resolution.shape.sd[1:]))
+    shape = resolution.shape(span.starts.mean())
     fit = line_search.seeded(Fit.empty(stretch, shape), resolution.shape_error)
     fit = line_search.search(fit, resolution.shape_error)
 
@@ -70,7 +70,7 @@ def prepare(layout: Layout, span: Span) -> Prepared:
     bin_at = np.searchsorted(edges, grid) - 1
     excess, sd = line_search.matched_filter(fit, refit=False)
     noise = np.maximum(sd, 1)
-    eta, eta_precision, eta_step = _eta_model(fit, width_sd)
+    eta, *eta_tables = _eta_model(fit, width_sd)
     background = _background(fit)
     padding = (0, WINDOW_BINS - len(stretch.counts))
     # Of a few lines a window, over the range of their log areas.
@@ -81,8 +81,7 @@ def prepare(layout: Layout, span: Span) -> Prepared:
         np.pad(stretch.counts, padding),
         np.pad(fit.weight, padding),
         Response(eta, edges[[0, -1]], np.array(REACH), np.asarray(fit.tails.length)),
-        eta_precision,
-        eta_step,
+        *eta_tables,
         AtomPrior(
             np.array(alpha),
             np.array(theta),
@@ -93,6 +92,7 @@ def prepare(layout: Layout, span: Span) -> Prepared:
         bin_at,
         *birth_tables(_birth_odds(fit, excess / sd, noise, grid)),
         Widths(np.array([0.88, 0.1, 0.02]), KIND_MEANS, KIND_SDS),
+        usual_repeats(len(fit.kinds)),
     )
     return Prepared(span, fit, window, noise)
 
@@ -106,10 +106,10 @@ def _birth_odds(fit: Fit, score: np.ndarray, noise: np.ndarray, grid: np.ndarray
     return np.interp(grid, centres - fit.stretch.edges[0], odds)
 
 
-def _eta_model(fit: Fit, width_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The prior's mean and precision, and the random walk's step."""
+def _eta_model(fit: Fit, width_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The prior's mean and precision, and the random walk's step and drag."""
     mean, sd = fit.shape_prior
-    masses = mean[MASSES] + _LEAST_TAIL
+    masses = (mean + fit.shape)[MASSES] / 2 + _LEAST_TAIL
     sds = np.append(width_sd, np.minimum(np.log1p(sd[MASSES] / masses), 1.2))
     # A window that covers much of the spectrum has widths that err less alike.
     extent = np.ptp(fit.stretch.edges) / (fit.stretch.origin[-1] + 1)
@@ -121,11 +121,14 @@ def _eta_model(fit: Fit, width_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
 
     t = np.interp(fit.atoms[1], fit.stretch.edges[[0, -1]], [-1, 1])
     by_width = np.array([t * (t - 1) / 2, 1 - t**2, t * (t + 1) / 2]) @ fit.slopes[fit.rows(2)]
-    by_mass = fit.slopes[fit.shape_rows][MASSES] * (fit.shape[MASSES, None] + masses[:, None]) / 2
-    slopes = np.vstack([by_width, by_mass])
-    information = (slopes * fit.weight / fit.expected) @ slopes.T + precision
-    step = 0.9 * np.linalg.cholesky(np.linalg.inv(information))
-    return np.append(np.zeros(3), np.log(masses)), precision, step
+    weight = fit.weight / fit.expected
+    by_mass = fit.slopes[fit.shape_rows][MASSES]
+    followers = np.array([fit.atoms[0] @ fit.slopes[fit.rows(0)], fit.slopes[fit.rows(1)].sum(0)])
+    drag = -np.linalg.solve((followers * weight) @ followers.T + np.eye(2), (followers * weight) @ by_mass.T)
+    by_log_mass = (by_mass + drag.T @ followers) * (fit.shape[MASSES] + masses)[:, None] / 2
+    slopes = np.vstack([by_width, by_log_mass])
+    step = 0.9 * np.linalg.cholesky(np.linalg.inv((slopes * weight) @ slopes.T + precision))
+    return np.append(np.zeros(3), np.log(masses)), precision, step, np.pad(drag, ((0, 0), (3, 0)))
 
 
 def _background(fit: Fit) -> Background:

@@ -1,5 +1,6 @@
 """A Langevin step of the whole Pólya tree."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -19,11 +20,11 @@ def blurred(cells: Float[Array, " cell"], prior: Background) -> Float[Array, " b
 def step_tree(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
     """A full stride is an independent draw if `proposal_scale` fits the posterior."""
     scale = window.background.proposal_scale
-    stride = jnp.minimum(1.5 * noise.uniform[0] ** 2 + 0.003, 1)
+    stride = noise.stride()
     spread = jnp.sqrt(stride * (2 - stride))
     log_prior, pull, _ = _evaluate(state.tree, state, window)
     jump = stride * pull + spread * noise.normal
-    tree = state.tree + _product(scale, jump)
+    tree = state.tree + _product(jump, scale.T)
     new_log_prior, new_pull, background = _evaluate(tree, state, window)
     expected, change = state.background + state.peaks, background - state.background
     accepted = noise.accepts(
@@ -53,7 +54,7 @@ def _evaluate(tree: Array, state: State, window: Window) -> tuple[Array, Array, 
     log_prior = (beta * log_ratios).sum(1).sum() + prior.nu * tree[0] - cells.sum() / theta
 
     residual = window.weight * (window.counts / (background + state.peaks) - 1)
-    by_cell = cells * (_product(prior.blur, residual) - 1 / theta)
+    by_cell = cells * (_product(residual, prior.blur.T) - 1 / theta)
     by_child = child_sums(by_cell) + beta
     share = beta / (2 * prior.concentration[:, None]) * jnp.exp(log_ratios)
     by_split = by_child[:, 0] * share[:, 1] - by_child[:, 1] * share[:, 0]
@@ -61,5 +62,11 @@ def _evaluate(tree: Array, state: State, window: Window) -> tuple[Array, Array, 
     return log_prior, _product(gradient, prior.proposal_scale), background
 
 
-def _product(left: Array, right: Array) -> Array:
-    return jnp.matmul(left, right, precision="highest")  # A GPU's default has three digits.
+def _product(vector: Array, matrix: Array) -> Array:
+    """Inside one kernel, a CPU's own product is not vectorised. A GPU's default has three digits."""
+
+    def row_by_row() -> Array:
+        total = jnp.zeros_like(matrix[0])
+        return jax.lax.fori_loop(0, len(vector), lambda n, total: total + vector[n] * matrix[n], total, unroll=4)
+
+    return jax.lax.platform_dependent(cpu=row_by_row, default=lambda: jnp.matmul(vector, matrix, precision="highest"))

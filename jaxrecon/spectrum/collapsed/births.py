@@ -25,7 +25,7 @@ def birth_tables(odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def birth_or_death(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
     """A birth's area is proposed around the matched filter's estimate, from a cut logistic law."""
-    coin, pick, within, kind, level = noise.uniform[:5]
+    coin, pick, within, kind, level, place = noise.uniform[:6]
     prior, birth = window.atom_prior, coin < 0.5
     slot = any_atom(pick, state)
     old = state.atoms[:, slot]
@@ -61,4 +61,4 @@ def birth_or_death(noise: Noise, state: State, window: Window) -> tuple[State, A
     change = jnp.where(birth, area, -area) * shape
     accepted = noise.accepts(patch.gain(change) + jnp.where(birth, log_odds, -log_odds))
     accepted &= jnp.where(birth, state.num_atoms < state.atoms.shape[1], state.num_atoms > 0)
-    return patch.commit(state, resized(state, birth, atom, slot), change, accepted), accepted
+    return patch.commit(state, resized(state, birth, atom, slot, place), change, accepted), accepted

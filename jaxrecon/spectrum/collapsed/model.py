@@ -75,12 +75,14 @@ class Window(NamedTuple):
     response: Response  # Its eta is the prior mean.
     eta_precision: Float[Array, "eta eta"]
     eta_step: Float[Array, "eta eta"]  # A root of the random walk's covariance.
+    eta_drag: Float[Array, "2 eta"]  # How ln areas and positions follow exp(eta) in that walk.
     atom_prior: AtomPrior
     background: Background
     bin_at: Int[Array, " grid"]
     birth_cells: Int[Array, " ticket"]  # Births are proposed in one of these grid cells.
     birth_share: Float[Array, " grid"]  # How much of them each cell takes.
     birth_widths: Widths
+    repeats: Int[Array, " move"]  # How often a sweep makes each of `MOVES`, or its round of the atoms.
 
     @property
     def length(self) -> Float[Array, ""]:
@@ -90,17 +92,17 @@ class Window(NamedTuple):
         scaled = (position - self.response.span[0]) / self.length * len(self.bin_at)
         return jnp.clip(scaled.astype(int), 0, len(self.bin_at) - 1)
 
-    def log_intensity(self, atoms: Float[Array, "3 *shape"]) -> Float[Array, "*shape"]:
+    def log_mass(self, area: Array, position: Array) -> Array:
+        """The atoms' intensity in area and position."""
         prior, (low, high) = self.atom_prior, self.response.span
-        area, position, broadening = atoms
         allowed = (position > low) & (position < high)
         allowed &= area > prior.floor[self.grid_index(position)]
-        log_intensity = (
-            jnp.log(prior.alpha / (self.length * area))
-            - area / prior.theta
-            + prior.widths.log_density(broadening)
-        )
-        return jnp.where(allowed, log_intensity, -jnp.inf)
+        log_mass = jnp.log(prior.alpha / (self.length * area)) - area / prior.theta
+        return jnp.where(allowed, log_mass, -jnp.inf)
+
+    def log_intensity(self, atoms: Float[Array, "3 *shape"]) -> Float[Array, "*shape"]:
+        area, position, broadening = atoms
+        return self.log_mass(area, position) + self.atom_prior.widths.log_density(broadening)
 
 
 class State(NamedTuple):

@@ -1,5 +1,6 @@
 """What the atoms' moves share. Each reads and writes only the few bins that its lines reach."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -17,6 +18,14 @@ class Noise(NamedTuple):
 
     uniform: Float[Array, " uniform"]
     normal: Float[Array, " normal"]
+    turn: Int[Array, ""]  # How often the sweep has made this move already.
+
+    def stride(self) -> Float[Array, ""]:
+        """The share of the way to the mode that a proposal goes, on average.
+
+        1 is an independent draw if the posterior is Gaussian. The short strides never stick.
+        """
+        return jnp.minimum(30 * self.uniform[0] ** 2 + 0.003, 1)
 
     def accepts(self, log_ratio: Array) -> Bool[Array, ""]:
         return jnp.log(self.uniform[-1]) < log_ratio  # False for NaN.
@@ -54,6 +63,20 @@ class Patch(NamedTuple):
             num_atoms=jnp.where(accepted, moved.num_atoms, state.num_atoms),
             peaks=paste(state.peaks, peaks, self.start),
         )
+
+
+def if_possible(
+    possible: Array, attempt: Callable[[], tuple[State, Array]], state: State
+) -> tuple[State, Array]:
+    """Most atoms have no near neighbour, and a CPU can skip the work."""
+
+    def changes() -> tuple[Array, ...]:
+        moved, accepted = attempt()
+        return moved.atoms, moved.num_atoms, moved.peaks, accepted
+
+    unchanged = (state.atoms, state.num_atoms, state.peaks, jnp.asarray(False))
+    atoms, num_atoms, peaks, accepted = jax.lax.cond(possible, changes, lambda: unchanged)
+    return state._replace(atoms=atoms, num_atoms=num_atoms, peaks=peaks), accepted
 
 
 def cut(values: Array, start: Array, size: int) -> Array:
@@ -97,9 +120,9 @@ def next_atom(slot: Array, state: State) -> tuple[Int[Array, ""], Bool[Array, ""
     return jnp.where(above == nearest, slots, 0).max(), nearest < jnp.inf
 
 
-def are_neighbours(pair: Float[Array, "3 2"], slots: Array, state: State) -> Bool[Array, ""]:
-    """Whether `pair` is in order with no atom between, not counting those in `slots`."""
-    (low, high), position = pair[POSITION], state.atoms[POSITION]
+def are_neighbours(pair: Float[Array, " 2"], slots: Array, state: State) -> Bool[Array, ""]:
+    """Whether two positions are in order with no atom between, not counting those in `slots`."""
+    (low, high), position = pair, state.atoms[POSITION]
     index = jnp.arange(len(position))
     others = state.alive & (index != slots[0]) & (index != slots[1])
     return (low < high) & ~(others & (position > low) & (position < high)).any()
@@ -110,8 +133,13 @@ def with_atom(state: State, slot: Array, atom: Float[Array, " 3"]) -> State:
     return state._replace(atoms=jnp.where(chosen[None], atom[:, None], state.atoms))
 
 
-def resized(state: State, grow: Array, new: Float[Array, " 3"], doomed: Array) -> State:
-    """Append `new`, or else fill the slot `doomed` with the last atom."""
-    last = state.atoms[:, jnp.maximum(state.num_atoms - 1, 0)]
-    moved = with_atom(state, jnp.where(grow, state.num_atoms, doomed), jnp.where(grow, new, last))
-    return moved._replace(num_atoms=state.num_atoms + jnp.where(grow, 1, -1))
+def resized(state: State, grow: Array, new: Float[Array, " 3"], doomed: Array, uniform: Array) -> State:
+    """Put `new` in any slot and its occupant last, or else fill the slot `doomed` with the last.
+
+    So a slot says nothing about its atom, and other moves may visit the slots in order.
+    """
+    count = state.num_atoms
+    slot = jnp.where(grow, jnp.minimum((uniform * (count + 1)).astype(int), count), doomed)
+    last = state.atoms[:, jnp.maximum(count - 1, 0)]
+    moved = with_atom(with_atom(state, count, state.atoms[:, slot]), slot, jnp.where(grow, new, last))
+    return moved._replace(num_atoms=count + jnp.where(grow, 1, -1))

@@ -11,6 +11,7 @@ from jaxrecon.spectrum.collapsed.model import (
     POSITION,
     State,
     Window,
+    bin_sum,
     log_likelihood_gain,
 )
 from jaxrecon.spectrum.collapsed.patches import (
@@ -34,19 +35,27 @@ def peak_counts(state: State, window: Window) -> Float[Array, " bin"]:
 
 
 def step_eta(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
-    """A random walk. Recomputing the peaks also clears the other moves' rounding errors."""
-    moved = state._replace(
-        eta=state.eta + (window.eta_step * noise.normal[None, : len(state.eta)]).sum(1)
-    )
-    peaks = peak_counts(moved, window)
-    expected = state.background + state.peaks
+    """A random walk that drags the atoms along, since a tail takes its counts from the core.
+
+    Recomputing the peaks also clears the other moves' rounding errors.
+    """
+    eta = state.eta + (window.eta_step * noise.normal[None, : len(state.eta)]).sum(1)
+    growth, shift = (window.eta_drag * (jnp.exp(eta) - jnp.exp(state.eta))[None]).sum(1)
+    area, position, broadening = state.atoms
+    dragged = jnp.stack([area * jnp.exp(growth), position + shift, broadening])
+    moved = state._replace(eta=eta, atoms=jnp.where(state.alive[None], dragged, state.atoms))
+    peaks, expected = peak_counts(moved, window), state.background + state.peaks
+    by_atom = window.log_mass(*dragged[:2]) - window.log_mass(area, position) + growth
     accepted = noise.accepts(
         log_likelihood_gain(window.counts, window.weight, expected, peaks - state.peaks)
-        + _log_prior(moved.eta, window)
+        + bin_sum(jnp.where(state.alive, by_atom, 0))
+        + _log_prior(eta, window)
         - _log_prior(state.eta, window)
     )
     return state._replace(
-        eta=jnp.where(accepted, moved.eta, state.eta), peaks=jnp.where(accepted, peaks, state.peaks)
+        atoms=jnp.where(accepted, moved.atoms, state.atoms),
+        eta=jnp.where(accepted, eta, state.eta),
+        peaks=jnp.where(accepted, peaks, state.peaks),
     ), accepted
 
 
@@ -61,7 +70,7 @@ def trade_widths(noise: Noise, state: State, window: Window) -> tuple[State, Arr
         + _log_prior(eta, window)
         - _log_prior(state.eta, window)
     )
-    atoms = state.atoms.at[BROADENING].add(jnp.where(accepted & state.alive, -shift, 0))
+    atoms = jnp.stack([*state.atoms[:BROADENING], broadening - jnp.where(accepted, shift, 0)])
     return state._replace(eta=jnp.where(accepted, eta, state.eta), atoms=atoms), accepted
 
 

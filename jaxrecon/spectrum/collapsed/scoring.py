@@ -10,9 +10,9 @@ from jaxrecon.spectrum.collapsed.patches import (
     MOVE_BINS,
     Noise,
     Patch,
-    any_atom,
     are_neighbours,
     holds,
+    if_possible,
     next_atom,
     patch_start,
     with_atom,
@@ -22,15 +22,21 @@ from jaxrecon.spectrum.response import masses_between, standard_line
 
 def step_atom(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
     """Move one atom's area, position and width."""
-    slots = any_atom(noise.uniform[0], state)[None]
+    slots = (noise.turn % state.num_atoms)[None]
     return _step(noise, state, window, slots, state.num_atoms > 0, num_rows=3)
 
 
 def step_pair(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
     """Move two neighbours' areas and positions, which a blend ties together."""
-    slot = any_atom(noise.uniform[0], state)
+    slot = noise.turn % state.num_atoms
     partner, has_partner = next_atom(slot, state)
-    return _step(noise, state, window, jnp.stack([slot, partner]), has_partner, num_rows=2)
+    slots, position = jnp.stack([slot, partner]), state.atoms[POSITION]
+    possible = has_partner & _are_close(position[slot], position[partner], state, window)
+    return if_possible(possible, lambda: _step(noise, state, window, slots, possible, 2), state)
+
+
+def _are_close(low: Array, high: Array, state: State, window: Window) -> Array:
+    return high - low < 3.5 * state.response(window).sigma(low)
 
 
 class _Gaussian(NamedTuple):
@@ -61,8 +67,7 @@ def _step(
 ) -> tuple[State, Array]:
     old = state.atoms[:, slots]
     patch = Patch.around(old[POSITION].mean(), state, window, MOVE_BINS)
-    # A full stride is an independent draw if the posterior is Gaussian; short ones never stick.
-    stride = jnp.minimum(2 * noise.uniform[1] + 0.02, 1)
+    stride = noise.stride()
     old_counts, old_slopes = _lines(old, patch, state, window, num_rows)
     forward = _fit(old, old_slopes, patch, patch.expected(), state, window)
     jump = forward.jump(noise.normal, stride)
@@ -81,7 +86,7 @@ def _step(
     for start in (patch.start, patch_start(new[POSITION].mean(), window, MOVE_BINS)):
         accepted &= holds(start, MOVE_BINS, positions, window)
     if len(slots) == 2:
-        accepted &= are_neighbours(new, slots, state)
+        accepted &= are_neighbours(new[POSITION], slots, state) & _are_close(*new[POSITION], state, window)
     moved = state
     for slot, atom in zip(slots, new.T, strict=True):
         moved = with_atom(moved, slot, atom)

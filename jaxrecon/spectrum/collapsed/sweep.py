@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import jax.random as jr
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, ScalarLike
 
 from jaxrecon.spectrum.collapsed.background import blurred, cell_counts, step_tree
@@ -15,20 +16,16 @@ from jaxrecon.spectrum.collapsed.one_kernel import as_one_kernel
 from jaxrecon.spectrum.collapsed.patches import Noise
 from jaxrecon.spectrum.collapsed.resolution import peak_counts, step_eta, trade_widths
 from jaxrecon.spectrum.collapsed.scoring import step_atom, step_pair
-from jaxrecon.spectrum.collapsed.splits import split_or_merge
+from jaxrecon.spectrum.collapsed.splits import broad_or_doublet, split_or_merge
 
-Move = Callable[[Noise, State, Window], tuple[State, Array]]
+MOVES = (birth_or_death, split_or_merge, broad_or_doublet, step_pair, step_atom, step_tree, step_eta, trade_widths)
+_NUM_UNIFORMS, _NUM_NORMALS = 7, 5
+_BLOCK = 8  # Repeats whose random numbers are drawn together.
 
-MOVES: dict[Move, int] = {
-    birth_or_death: 16,
-    split_or_merge: 3,
-    step_pair: 3,
-    step_atom: 8,
-    step_tree: 1,
-    step_eta: 1,
-    trade_widths: 1,
-}
-_NUM_UNIFORMS, _NUM_NORMALS = 6, 5
+
+def usual_repeats(num_lines: int) -> np.ndarray:
+    """`Window.repeats` for a window with about so many lines."""
+    return np.array([8 + num_lines, 1 + num_lines // 2, num_lines, 1, 1, 1, 1, 1])
 
 
 class Draws(NamedTuple):
@@ -51,29 +48,33 @@ def init(
     return state._replace(peaks=peak_counts(state, window))
 
 
-def sweep(
-    key: PRNGKeyArray, state: State, window: Window, moves: dict[Move, int] = MOVES
-) -> tuple[State, Float[Array, " move"]]:
-    """Make each move so many times, and report how often it was accepted."""
-    shapes = [
-        (count, _NUM_UNIFORMS + (len(state.tree) if move is step_tree else _NUM_NORMALS))
-        for move, count in moves.items()
-    ]
-    sizes = [count * width for count, width in shapes]
-    uniform = jr.uniform(key, (sum(sizes),), minval=2.0**-24)
-    normal = jax.scipy.special.erfinv(2 * uniform - 1) * 2**0.5
-    acceptance, start = [], 0
-    for move, shape, size in zip(moves, shapes, sizes, strict=True):
-        block, start = slice(start, start + size), start + size
-        noise = Noise(
-            uniform[block].reshape(shape)[:, :_NUM_UNIFORMS],
-            normal[block].reshape(shape)[:, _NUM_UNIFORMS:],
-        )
-        state, accepted = jax.lax.scan(
-            lambda state, noise, move=move: move(noise, state, window), state, noise
-        )
-        acceptance.append(accepted.mean())
-    return state, jnp.stack(acceptance)
+def sweep(key: PRNGKeyArray, state: State, window: Window) -> tuple[State, Int[Array, " move"]]:
+    """Make each move as often as the window says, and count those accepted."""
+    accepted = []
+    for index, move in enumerate(MOVES):
+        shape = (1, len(state.tree)) if move is step_tree else (_BLOCK, _NUM_NORMALS)
+        times = window.repeats[index] * (state.num_atoms if move in (step_pair, step_atom) else 1)
+        state, count = _repeat(jr.fold_in(key, index), state, window, move, times, *shape)
+        accepted.append(count)
+    return state, jnp.stack(accepted)
+
+
+def _repeat(
+    key: PRNGKeyArray, state: State, window: Window, move: Callable, times: Array, block: int, num_normals: int
+) -> tuple[State, Array]:
+    def run_block(number: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
+        size = block * (_NUM_UNIFORMS + num_normals)
+        drawn = jr.uniform(jr.fold_in(key, number), (size,), minval=2.0**-24)
+        uniform = drawn[: block * _NUM_UNIFORMS].reshape(block, -1)
+        normal = 2**0.5 * jax.lax.erf_inv(2 * drawn[block * _NUM_UNIFORMS :] - 1).reshape(block, -1)
+
+        def one(turn: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
+            state, accepted = move(Noise(uniform[turn], normal[turn], number * block + turn), carry[0], window)
+            return state, carry[1] + accepted
+
+        return jax.lax.fori_loop(0, jnp.minimum(times - number * block, block), one, carry)
+
+    return jax.lax.fori_loop(0, -(-times // block), run_block, (state, jnp.zeros((), int)))
 
 
 def run(
