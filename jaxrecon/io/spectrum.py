@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -68,7 +69,7 @@ def read_spectrum(
     times = {"live_time": stored.live_time, "real_time": stored.real_time}
     return spectrum.assign_attrs(
         {name: float(time) for name, time in times.items() if 0 < time < np.inf},
-        file=path.name,
+        file=os.fsencode(path.name).decode(errors="replace"),
         sha256=hashlib.sha256(data).hexdigest(),
         warnings=json.dumps(stored.warnings),
     )

@@ -22,6 +22,7 @@ from jaxrecon.spectrum import collapsed
 from jaxrecon.spectrum.response import Tails
 
 _WARM_UP, _NUM_DRAWS = 100, 600  # Draws of a run, of which the first are discarded.
+_BUDGET = 100_000
 _ACCELERATOR_WINDOWS = 32
 
 
@@ -55,7 +56,7 @@ class _Job(NamedTuple):
     cores: Executor
 
     def run(self, first: int) -> list[Analysed]:
-        """Each run goes on from where the last ended, is three times as long, and replaces it."""
+        """Each run goes on from where the last ended, is several times as long, and replaces it."""
         size, width = self.batch_shape
         indices = np.minimum(first + np.arange(size), len(self.spans) - 1)
         models = [prepare(self.layout, self.spans[index]) for index in np.unique(indices)]
@@ -79,11 +80,16 @@ class _Job(NamedTuple):
             spent += thin * _NUM_DRAWS
             for row, model in enumerate(models):
                 if row not in analysed or not analysed[row].converged:
-                    draws = (np.concatenate(leaves, 1)[row, :, _WARM_UP:] for leaves in zip(*parts, strict=True))
+                    draws = (
+                        np.concatenate(leaves, 1)[row, :, _WARM_UP:]
+                        for leaves in zip(*parts, strict=True)
+                    )
                     segment = _segment(model, collapsed.Draws(*draws), spent)
                     analysed[row] = analyse(segment, self.settings.min_ess)
-            left = (self.settings.max_sweeps - spent) // _NUM_DRAWS
-            thin = 0 if left <= thin else left if left < 12 * thin else 3 * thin
+            shortfall = self.settings.min_ess / min(done.ess for done in analysed.values())
+            wanted = int(thin * np.clip(2.5 * shortfall, 3, 6))
+            left = ((self.settings.max_sweeps or _BUDGET) - spent) // _NUM_DRAWS
+            thin = 0 if left <= thin else left if left < 3 * wanted else wanted
         return list(analysed.values())
 
 

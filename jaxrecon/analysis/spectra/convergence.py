@@ -21,7 +21,7 @@ def analyse(segment: Segment, min_ess: float) -> Analysed:
     low, high = segment.low - SEAM, segment.high + SEAM
     peaks = [peak for peak in find_peaks(segment) if low < peak.centre < high]
     inside = (segment.stretch.centres > low) & (segment.stretch.centres < high)
-    figures = [peak.mixing for peak in peaks if peak.probability > 0.3]
+    figures = [peak.mixing for peak in peaks if peak.probability > 0.4]
     r_hats, sizes = zip(*figures, mixing(segment.background @ inside), strict=True)
     passed = max(r_hats) <= MAX_R_HAT and min(sizes) >= min_ess
     return Analysed(segment, peaks, max(r_hats), min(sizes), passed)

@@ -177,7 +177,7 @@ def _warnings(groups: Groups, analysed: list[Analysed], sampler: Gibbs, fwhm: ob
         if not converged:
             warnings.append(
                 f"The budget of {segment.num_sweeps:,} sweeps ended before {low:.0f} to {high:.0f} "
-                f"{unit} had converged: R-hat is {r_hat:.2f} (limit {MAX_R_HAT}) and ESS is "
+                f"{unit} had converged: R-hat is {r_hat:.3f} (limit {MAX_R_HAT}) and ESS is "
                 f"{ess:.0f} (target {sampler.min_ess:g}). See each peak's own, or allow more sweeps."
             )
         if (segment.area > 0).sum(-1).max() == NUM_SLOTS == segment.area.shape[-1]:

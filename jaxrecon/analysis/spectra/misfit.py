@@ -4,17 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.special import softmax
 
-from jaxrecon.analysis.spectra.rough_fit import Fit
+from jaxrecon.analysis.spectra.rough_fit import MASSES, Fit
 from jaxrecon.spectrum.collapsed.model import ORDINARY
 
 ERROR_LADDER = np.append(0, np.geomspace(3e-4, 0.05, 24))
+_LEAST_ERROR = 0.003
+_TAIL_ERROR = 0.15  # Of the tails' share: real tails are not quite exponential.
 _MAX_ROUGHNESS = 0.08  # Any more, and the spline could pass for a line.
 _BROAD_ERROR = 0.02  # Doppler and X-ray profiles are not Gaussian.
 
 
-def shape_envelope(fit: Fit, errors: np.ndarray | float = 1.0) -> np.ndarray:
-    """The counts to which an error in the lines' shape is proportional. Wings are known worst."""
+def profile_envelope(fit: Fit, errors: np.ndarray | float = 1.0) -> np.ndarray:
+    """The counts to which an error of the profile is proportional. Wings are known worst."""
     offsets = (fit.stretch.centres - fit.atoms[1][:, None]) / fit.sigmas[:, None]
     heights = 0.4 * errors * fit.atoms[0] / fit.sigmas
     return heights @ (1 + (offsets / 2.5) ** 2) ** -2 * np.diff(fit.stretch.edges)
@@ -22,8 +25,10 @@ def shape_envelope(fit: Fit, errors: np.ndarray | float = 1.0) -> np.ndarray:
 
 def reweighted(fit: Fit, shape_error: float, channel_error: float) -> Fit:
     """Temper each bin's likelihood, so that its variance gains these relative errors."""
-    errors = np.where(fit.kinds != ORDINARY, max(_BROAD_ERROR, shape_error), shape_error)
-    extra = shape_envelope(fit, errors) ** 2 + (channel_error * fit.background) ** 2
+    tails = fit.shape[MASSES].sum()
+    ordinary = max(shape_error, _TAIL_ERROR * tails / (1 + tails))
+    errors = np.maximum(_BROAD_ERROR * (fit.kinds != ORDINARY), ordinary)
+    extra = profile_envelope(fit, errors) ** 2 + (channel_error * fit.background) ** 2
     return replace(fit, weight=fit.expected / (fit.expected + extra))
 
 
@@ -62,3 +67,14 @@ def resmoothed(fit: Fit) -> Fit:
     # It grows slowly, so that lines are found before it can swallow them.
     most = np.minimum(2 * fit.roughness, np.clip(3 * stretch.usual_roughness, _MAX_ROUGHNESS, 1))
     return replace(fit, roughness=np.minimum(roughness, most))
+
+
+def shape_error(fits: list[Fit]) -> float:
+    """The error that best explains the residuals of clear lines, with Student's t for outliers."""
+    log_posterior = -0.5 * (ERROR_LADDER / 0.01) ** 2
+    for fit in fits:
+        squares = (fit.stretch.counts - fit.expected) ** 2 / (1 - leverage(fit))
+        variance = fit.expected + (channel_error(fit) * fit.background) ** 2
+        variance = variance + np.outer(ERROR_LADDER, profile_envelope(fit)) ** 2
+        log_posterior -= 0.5 * (np.log(variance) + 21 * np.log1p(squares / variance / 20)).sum(1)
+    return max(float(softmax(log_posterior) @ ERROR_LADDER), _LEAST_ERROR)

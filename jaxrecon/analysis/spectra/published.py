@@ -17,7 +17,7 @@ from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.convergence import Analysed, analyse
 from jaxrecon.analysis.spectra.layout import Layout
 from jaxrecon.analysis.spectra.measured import MIN_CHANNELS, Measured
-from jaxrecon.analysis.spectra.rough_fit import STEP
+from jaxrecon.analysis.spectra.rough_fit import STEPS
 from jaxrecon.analysis.spectra.segment import Segment, whole_areas
 from jaxrecon.analysis.spectra.settings import Gibbs
 from jaxrecon.spectrum import published
@@ -40,14 +40,14 @@ def run_published(
     """The sampler's positions are channels from the lower edge of `first`."""
     model = _model(measured, layout, first, stop, settings)
     keys = jr.split(key_from(seed), settings.num_chains or 2)
-    thin = settings.max_sweeps // (_CHUNK * _NUM_CHUNKS)
+    thin = (settings.max_sweeps or 30_000) // (_CHUNK * _NUM_CHUNKS)
     # A CPU's cores take a chain each; an accelerator takes all in one batch.
     groups = list(keys[:, None]) if jax.default_backend() == "cpu" else [keys]
     edges = to_device(np.arange(stop - first + 1))
     states, chunks = [_init(group, model) for group in groups], []
     with ThreadPoolExecutor() as pool:
         for chunk in range(_NUM_CHUNKS):
-            progress(f"Sweep {chunk * _CHUNK * thin:,} of {settings.max_sweeps:,}")
+            progress(f"Sweep {chunk * _CHUNK * thin:,} of {_NUM_CHUNKS * _CHUNK * thin:,}")
             job = partial(_advance, model, edges, to_device(chunk, int), to_device(thin, int))
             done = pool.map(
                 lambda *pair, job=job: jax.block_until_ready(job(*pair)), groups, states
@@ -55,7 +55,7 @@ def run_published(
             states, parts = zip(*done, strict=True)
             chunks.append(jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts))
     kept = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *chunks[_NUM_CHUNKS // 3 :])
-    segment = _segment(layout, first, stop, model, *kept, thin * _CHUNK * _NUM_CHUNKS)
+    segment = _segment(layout, first, stop, model, *kept, thin * _CHUNK * _NUM_CHUNKS, seed)
     return analyse(segment, settings.min_ess)
 
 
@@ -84,7 +84,13 @@ def _model(
     elif settings.centre == "steps":
         background = size * max(np.median(counts), 1)
         peaks = max(counts.sum() - background, 1)
-        height = (resolution.shape(nodes[1]).mean[STEP] + 1e-4) * size / sigma[1] * peaks / background
+        height = (
+            max(resolution.shape(nodes[1]).mean[STEPS][0], 1e-4)
+            * size
+            / sigma[1]
+            * peaks
+            / background
+        )
         centre = published.StepsBelowPeaks(to_device(np.ones(_NUM_CELLS)), span, to_device(height))
 
     data = {"edges": np.arange(size + 1), "counts": counts}
@@ -132,12 +138,15 @@ def _segment(
     sigma: np.ndarray,
     background: np.ndarray,
     num_sweeps: int,
+    seed: int,
 ) -> Segment:
     stretch, channel = (
         layout.stretch(np.arange(first, stop + 1)),
         first - 0.5 + draws.position.astype(float),
     )
-    total, ends = stretch.counts.sum(), stretch.edges[[0, -1]]
+    ends = stretch.edges[[0, -1]]
+    # Eq. 7 gives shares of the counts. Their expected total is uncertain too.
+    total = np.random.default_rng(seed).gamma(stretch.counts.sum(), size=(*sigma.shape[:2], 1))
     position, sigma = layout.position(channel), sigma / layout.resolution.sigma(channel)
     area = np.where(total * draws.peak_share > 0.01, total * draws.peak_share, 0)
     fitted = model.response._replace(eta=draws.eta.mean((0, 1))).sigma(
@@ -150,7 +159,7 @@ def _segment(
     cell = np.clip(cell_edges * _NUM_CELLS / (stop - first), 0, _NUM_CELLS - 1e-9)
     below = np.cumsum(draws.cell_share, -1, float)[..., cell.astype(int)]
     below -= (1 - cell % 1) * draws.cell_share[..., cell.astype(int)]
-    density = total * background.mean((0, 1)) / widths
+    density = (total * background).mean((0, 1)) / widths
     return Segment(
         *ends,
         stretch,

@@ -11,13 +11,15 @@ from scipy.ndimage import maximum_filter
 from scipy.signal import fftconvolve
 
 from jaxrecon.analysis.spectra import line_search, misfit
-from jaxrecon.analysis.spectra.rough_fit import MASSES, STEP, WIDTH, Fit, Gaussian, Stretch
+from jaxrecon.analysis.spectra.rough_fit import MASSES, STEPS, WIDTH, Fit, Gaussian, Stretch
 
 _NUM_LINES = 20
 _FIRST_SHAPE = Gaussian(
-    np.array([0, 0.01, 0.005, 0.4, 0.4, 3e-4]), np.array([0.5, 0.08, 0.05, 0.35, 0.35, 2e-3])
+    np.array([0, 0.01, 0.005, 0.4, 0.4, 3e-4, 0, 0, 0]),
+    np.array([0.5, 0.08, 0.05, 0.35, 0.35, 2e-3, 3e-4, 1e-3, 3e-4]),
 )
-_FIRST_ERROR, _LEAST_ERROR = 0.015, 0.003
+_FIRST_ERROR = 0.015
+_STEP_SDS = np.array([3e-4, 3e-4, 1e-3, 3e-4])
 _CURVE_ERROR = 0.025
 
 
@@ -36,7 +38,9 @@ class Resolution:
 
     def shape(self, channel: float) -> Gaussian:
         """The prior of a rough fit there."""
-        mean = np.array([np.interp(channel, self.channels[::8], column) for column in self.shapes.T])
+        mean = np.array(
+            [np.interp(channel, self.channels[::8], column) for column in self.shapes.T]
+        )
         return _shape_prior(mean, np.interp(channel, self.channels, self.log_sigma.sd), 0.35)
 
 
@@ -69,8 +73,12 @@ def learn_resolution(counts: np.ndarray, zero: float) -> Resolution:
         good = [line for line, agrees in zip(lines, agree, strict=True) if agrees]
         shape = _shape_prior(_common_shape(good), _FIRST_SHAPE.sd[WIDTH], 1.5)
         bumps = [line.bump for line in lines]
-    shapes = np.array([_shape_near(channel, good, shape.mean, len(counts)) for channel in channels[::8]])
-    return Resolution(channels, log_sigma, shapes, _shape_error(good), len(good))
+    shapes = np.array(
+        [_shape_near(channel, good, shape.mean, len(counts)) for channel in channels[::8]]
+    )
+    return Resolution(
+        channels, log_sigma, shapes, misfit.shape_error([line.fit for line in good]), len(good)
+    )
 
 
 def find_bumps(counts: np.ndarray) -> list[Bump]:
@@ -208,16 +216,5 @@ def _shape_near(channel: float, lines: list[Line], common: np.ndarray, size: int
 
 
 def _shape_prior(mean: np.ndarray, width_sd: float, tail_spread: float) -> Gaussian:
-    sd = [width_sd, *(0.015 + tail_spread * mean[MASSES]), 0.25, 0.25, 3e-4 + mean[STEP]]
+    sd = [width_sd, *(0.015 + tail_spread * mean[MASSES]), 0.25, 0.25, *(_STEP_SDS + mean[STEPS])]
     return Gaussian(np.append(0, mean[1:]), np.array(sd))
-
-
-def _shape_error(lines: list[Line]) -> float:
-    """The relative error of the lines' shape that explains their residuals best."""
-    log_likelihood = -0.5 * (misfit.ERROR_LADDER / 0.02) ** 2
-    for _, fit in lines:
-        squares = (fit.stretch.counts - fit.expected) ** 2 / (1 - misfit.leverage(fit))
-        extra = np.outer(misfit.ERROR_LADDER, misfit.shape_envelope(fit)) ** 2
-        variance = fit.expected + (misfit.channel_error(fit) * fit.background) ** 2 + extra
-        log_likelihood -= 0.5 * (np.log(variance) + 21 * np.log1p(squares / variance / 20)).sum(1)
-    return max(float(misfit.ERROR_LADDER[log_likelihood.argmax()]), _LEAST_ERROR)

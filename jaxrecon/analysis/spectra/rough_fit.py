@@ -3,6 +3,7 @@
 Positions are in units of the expected sigma.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -22,9 +23,11 @@ KIND_SHARES, KIND_MEANS, KIND_SDS = np.array(
     [[0.9895, 0.01, 5e-4], [0, 0.45, -0.6], [0.015, 0.28, 0.25]]
 )
 KNOT_BINS = 4
-# The lines' common shape: ln sigma, the tails' masses and ln lengths, and the step's height per area.
-WIDTH, MASSES, LENGTHS, STEP = 0, slice(1, 3), slice(3, 5), 5
-_SHAPE_BOUNDS = np.array([[-1.5, 0, 0, -0.5, -0.5, 0], [1.0, 3.0, 3.0, 1.5, 1.5, 0.02]])
+# The lines' common shape: ln sigma; the tails' masses and ln lengths; and the heights, per area, of
+# what a line adds to the background: a step below, a shelf above, and a long slope on either side.
+WIDTH, MASSES, LENGTHS, STEPS = 0, slice(1, 3), slice(3, 5), slice(5, 9)
+_SLOPE_LENGTH = 6.0
+_SHAPE_BOUNDS = np.array([[-1.5, 0, 0, -0.5, -0.5, *[0] * 4], [1, 3, 3, 1.2, 1.2, *[0.03] * 4]])
 
 
 class Gaussian(NamedTuple):
@@ -63,7 +66,6 @@ class Stretch:
         """The sd of the log spline's second differences. A continuum's features scale with energy."""
         spacing = self.knots[1] - self.knots[0]
         return 3 * (spacing / (np.interp(self.knots[3:-3], self.centres, self.origin) + 10)) ** 1.5
-
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,9 @@ class Fit:
 
     @cached_property
     def _lines(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        offsets = np.clip((self.stretch.edges - self.atoms[1][:, None]) / self.sigmas[:, None], -25, 25)
+        offsets = np.clip(
+            (self.stretch.edges - self.atoms[1][:, None]) / self.sigmas[:, None], -25, 25
+        )
         return offsets, *standard_line(offsets, self.tails)
 
     @cached_property
@@ -116,7 +120,13 @@ class Fit:
     @cached_property
     def steps(self) -> np.ndarray:
         offsets = (self.atoms[1][:, None] - self.stretch.centres) / self.sigmas[:, None]
-        return ndtr(offsets) * np.diff(self.stretch.edges)
+        sides = np.array([offsets, -offsets])
+        steps = ndtr(sides) * np.diff(self.stretch.edges)
+        return np.concatenate([steps, steps * np.exp(-np.maximum(sides, -6) / _SLOPE_LENGTH)])
+
+    @cached_property
+    def _shelves(self) -> np.ndarray:
+        return (self.steps.T @ self.shape[STEPS]).T
 
     @cached_property
     def smooth(self) -> np.ndarray:
@@ -126,16 +136,20 @@ class Fit:
     def background(self) -> np.ndarray:
         """With the lines' steps, and the part of their tails that is beyond the sampler's reach."""
         beyond = self.shapes - self.shapes_in_reach
-        return self.smooth + self.atoms[0] @ (beyond + self.shape[STEP] * self.steps)
+        return self.smooth + self.atoms[0] @ (beyond + self._shelves)
 
     @cached_property
     def shapes_in_reach(self) -> np.ndarray:
         edges = self.stretch.edges
-        return self.shapes * np.diff(np.clip(edges - self.atoms[1][:, None], -REACH, REACH)) / np.diff(edges)
+        return (
+            self.shapes
+            * np.diff(np.clip(edges - self.atoms[1][:, None], -REACH, REACH))
+            / np.diff(edges)
+        )
 
     @cached_property
     def expected(self) -> np.ndarray:
-        return self.smooth + self.atoms[0] @ (self.shapes + self.shape[STEP] * self.steps)
+        return self.smooth + self.atoms[0] @ (self.shapes + self._shelves)
 
     @cached_property
     def _prior(self) -> tuple[np.ndarray, np.ndarray]:
@@ -174,7 +188,7 @@ class Fit:
                 widen.sum(0),
                 np.diff(by_mass + by_length),
                 area @ self.steps,
-                self.shapes + self.shape[STEP] * self.steps,
+                self.shapes + self._shelves,
                 -(area / self.sigmas)[:, None] * np.diff(density),
                 widen,
             ]
@@ -230,18 +244,23 @@ class Fit:
             step = fit._scoring_step()
             if step @ fit._system[1] < tolerance:
                 break
-            trials = (fit._moved(stride * step) for stride in (1, 0.4, 0.1, 0.02))
+            trials = map(fit._moved, fit._ever_shorter(step))
             better = next((trial for trial in trials if trial.cost < fit.cost), fit)
             fit, fall = better, fit.cost - better.cost
             if fall < 0.2 * tolerance:
                 break
         return fit
 
-    def _scoring_step(self) -> np.ndarray:
+    def _ever_shorter(self, step: np.ndarray) -> Iterator[np.ndarray]:
+        """Damping also turns a step towards the gradient, which gets it off a bound."""
+        yield from (step, 0.4 * step)
+        yield from (self._scoring_step(damping) for damping in (1e-3, 0.03, 1, 30))
+
+    def _scoring_step(self, damping: float = 0.0) -> np.ndarray:
         information, gradient = self._system
         pressed = np.where(gradient[self.shape_rows] < 0, *_SHAPE_BOUNDS) == self.shape
-        stiffness = np.zeros(len(gradient))
-        stiffness[self.shape_rows] = 1e20 * pressed
+        stiffness = damping * np.diag(information)
+        stiffness[self.shape_rows] += 1e20 * pressed
         return lapack.dposv(information + np.diag(stiffness), gradient)[1]
 
     def _moved(self, step: np.ndarray) -> "Fit":

@@ -46,8 +46,7 @@ class Segment:
 
     def shapes(self, edges: np.ndarray, position: np.ndarray, sigma: np.ndarray) -> np.ndarray:
         """Each line's share between the edges on the last axis."""
-        offsets = np.clip(edges - position[..., None], -REACH, REACH) / sigma[..., None]
-        return np.maximum(np.diff(standard_line(offsets, self.tails)[0]), 0)
+        return _shares(edges, position, sigma, self.tails)
 
     def peak_counts(self, edges: np.ndarray, draws: np.ndarray, keep: np.ndarray) -> np.ndarray:
         """(draw, bin), for the given draws of all chains, from the atoms in `keep`."""
@@ -80,8 +79,17 @@ def flat(draws: np.ndarray) -> np.ndarray:
 def whole_areas(
     area: np.ndarray, position: np.ndarray, sigma: np.ndarray, ends: np.ndarray, tails: Tails | None
 ) -> np.ndarray:
-    """The samplers count only what falls within a line's reach and inside their region."""
-    alive, whole = area > 0, area.astype(float)
-    offsets = np.clip(ends - position[alive][:, None], -REACH, REACH) / sigma[alive][:, None]
-    whole[alive] /= np.diff(standard_line(offsets, tails)[0])[:, 0]
+    """The samplers count only what falls inside their region."""
+    cut = (area > 0) & ((position < ends[0] + REACH) | (position > ends[1] - REACH))
+    whole = area.astype(float)
+    whole[cut] /= _shares(ends, position[cut], sigma[cut], tails)[:, 0]
     return whole
+
+
+def _shares(
+    edges: np.ndarray, position: np.ndarray, sigma: np.ndarray, tails: Tails | None
+) -> np.ndarray:
+    """A line ends at its reach. What its tails hold further out counts as background."""
+    offsets = np.clip(edges - position[..., None], -REACH, REACH) / sigma[..., None]
+    total = np.diff(standard_line(np.multiply.outer(1 / sigma, [-REACH, REACH]), tails)[0])
+    return np.maximum(np.diff(standard_line(offsets, tails)[0]), 0) / total

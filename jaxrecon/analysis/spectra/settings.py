@@ -16,8 +16,8 @@ class Gibbs:
     num_chains
         By default 4, or 2 for `published`.
     max_sweeps
-        Each chain's budget in each window, warm-up included. `auto` stops as soon as it has
-        converged. `published` makes all, and discards the first third.
+        Each chain's budget, warm-up included. By default `auto` has 100,000 in each window, and
+        stops once converged. `published` makes 30,000, and discards the first third.
     min_ess
         The effective sample size that each peak's area needs to count as converged.
     centre
@@ -28,7 +28,7 @@ class Gibbs:
     """
 
     num_chains: int | None = None
-    max_sweeps: int = 30_000
+    max_sweeps: int | None = None
     min_ess: float = 100
     centre: str | Callable[[np.ndarray], np.ndarray] = "flat"
     shift: str = "uniform"

@@ -47,7 +47,9 @@ class Prepared:
         for chain in range(num_chains):
             keep = (area > 5 * floor) & ((area > 12 * floor) | (rng.random(len(area)) < 0.5))
             drawn = fit.atoms.copy()
-            drawn[0] *= fit.shapes_in_reach.sum(1) * np.exp(np.minimum(doubt, 0.2) * rng.normal(size=len(area)))
+            drawn[0] *= fit.shapes_in_reach.sum(1) * np.exp(
+                np.minimum(doubt, 0.2) * rng.normal(size=len(area))
+            )
             drawn[1] = np.clip(position - origin, 0.01, self.window.length - 0.01)
             counts[chain] = keep.sum()
             atoms[chain, :, : keep.sum()] = drawn[:, keep]
@@ -75,7 +77,7 @@ def prepare(layout: Layout, span: Span) -> Prepared:
     padding = (0, WINDOW_BINS - len(stretch.counts))
     # Of a few lines a window, over the range of their log areas.
     theta = stretch.counts.sum() + 100
-    alpha = (2 + len(fit.kinds)) / 7
+    alpha = (1 + len(fit.kinds)) / 6
     window = Window(
         np.pad(edges, padding, mode="edge"),
         np.pad(stretch.counts, padding),
@@ -106,7 +108,9 @@ def _birth_odds(fit: Fit, score: np.ndarray, noise: np.ndarray, grid: np.ndarray
     return np.interp(grid, centres - fit.stretch.edges[0], odds)
 
 
-def _eta_model(fit: Fit, width_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _eta_model(
+    fit: Fit, width_sd: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The prior's mean and precision, and the random walk's step and drag."""
     mean, sd = fit.shape_prior
     masses = (mean + fit.shape)[MASSES] / 2 + _LEAST_TAIL
@@ -124,7 +128,9 @@ def _eta_model(fit: Fit, width_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     weight = fit.weight / fit.expected
     by_mass = fit.slopes[fit.shape_rows][MASSES]
     followers = np.array([fit.atoms[0] @ fit.slopes[fit.rows(0)], fit.slopes[fit.rows(1)].sum(0)])
-    drag = -np.linalg.solve((followers * weight) @ followers.T + np.eye(2), (followers * weight) @ by_mass.T)
+    drag = -np.linalg.solve(
+        (followers * weight) @ followers.T + np.eye(2), (followers * weight) @ by_mass.T
+    )
     by_log_mass = (by_mass + drag.T @ followers) * (fit.shape[MASSES] + masses)[:, None] / 2
     slopes = np.vstack([by_width, by_log_mass])
     step = 0.9 * np.linalg.cholesky(np.linalg.inv((slopes * weight) @ slopes.T + precision))

@@ -67,6 +67,10 @@ def _product(vector: Array, matrix: Array) -> Array:
 
     def row_by_row() -> Array:
         total = jnp.zeros_like(matrix[0])
-        return jax.lax.fori_loop(0, len(vector), lambda n, total: total + vector[n] * matrix[n], total, unroll=4)
+        return jax.lax.fori_loop(
+            0, len(vector), lambda n, total: total + vector[n] * matrix[n], total, unroll=4
+        )
 
-    return jax.lax.platform_dependent(cpu=row_by_row, default=lambda: jnp.matmul(vector, matrix, precision="highest"))
+    return jax.lax.platform_dependent(
+        cpu=row_by_row, default=lambda: jnp.matmul(vector, matrix, precision="highest")
+    )

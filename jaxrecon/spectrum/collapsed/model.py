@@ -82,7 +82,9 @@ class Window(NamedTuple):
     birth_cells: Int[Array, " ticket"]  # Births are proposed in one of these grid cells.
     birth_share: Float[Array, " grid"]  # How much of them each cell takes.
     birth_widths: Widths
-    repeats: Int[Array, " move"]  # How often a sweep makes each of `MOVES`, or its round of the atoms.
+    repeats: Int[
+        Array, " move"
+    ]  # How often a sweep makes each of `MOVES`, or its round of the atoms.
 
     @property
     def length(self) -> Float[Array, ""]:

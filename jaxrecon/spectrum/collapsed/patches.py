@@ -133,7 +133,9 @@ def with_atom(state: State, slot: Array, atom: Float[Array, " 3"]) -> State:
     return state._replace(atoms=jnp.where(chosen[None], atom[:, None], state.atoms))
 
 
-def resized(state: State, grow: Array, new: Float[Array, " 3"], doomed: Array, uniform: Array) -> State:
+def resized(
+    state: State, grow: Array, new: Float[Array, " 3"], doomed: Array, uniform: Array
+) -> State:
     """Put `new` in any slot and its occupant last, or else fill the slot `doomed` with the last.
 
     So a slot says nothing about its atom, and other moves may visit the slots in order.
@@ -141,5 +143,7 @@ def resized(state: State, grow: Array, new: Float[Array, " 3"], doomed: Array, u
     count = state.num_atoms
     slot = jnp.where(grow, jnp.minimum((uniform * (count + 1)).astype(int), count), doomed)
     last = state.atoms[:, jnp.maximum(count - 1, 0)]
-    moved = with_atom(with_atom(state, count, state.atoms[:, slot]), slot, jnp.where(grow, new, last))
+    moved = with_atom(
+        with_atom(state, count, state.atoms[:, slot]), slot, jnp.where(grow, new, last)
+    )
     return moved._replace(num_atoms=count + jnp.where(grow, 1, -1))

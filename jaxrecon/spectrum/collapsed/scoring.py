@@ -22,21 +22,21 @@ from jaxrecon.spectrum.response import masses_between, standard_line
 
 def step_atom(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
     """Move one atom's area, position and width."""
-    slots = (noise.turn % state.num_atoms)[None]
-    return _step(noise, state, window, slots, state.num_atoms > 0, num_rows=3)
+    return _step(noise, state, window, (noise.turn % state.num_atoms)[None])
 
 
 def step_pair(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
-    """Move two neighbours' areas and positions, which a blend ties together."""
+    """Move two neighbours, which a blend ties together."""
     slot = noise.turn % state.num_atoms
     partner, has_partner = next_atom(slot, state)
-    slots, position = jnp.stack([slot, partner]), state.atoms[POSITION]
-    possible = has_partner & _are_close(position[slot], position[partner], state, window)
-    return if_possible(possible, lambda: _step(noise, state, window, slots, possible, 2), state)
+    slots = jnp.stack([slot, partner])
+    possible = has_partner & _overlap(state.atoms[:, slots], state, window)
+    return if_possible(possible, lambda: _step(noise, state, window, slots), state)
 
 
-def _are_close(low: Array, high: Array, state: State, window: Window) -> Array:
-    return high - low < 3.5 * state.response(window).sigma(low)
+def _overlap(pair: Float[Array, "3 2"], state: State, window: Window) -> Array:
+    _, (low, high), broadening = pair
+    return high - low < 1.8 * state.response(window).sigma(low) * jnp.exp(broadening).sum()
 
 
 class _Gaussian(NamedTuple):
@@ -62,21 +62,19 @@ class _Gaussian(NamedTuple):
         return jnp.stack([jump[j] for j in sorted(jump)])
 
 
-def _step(
-    noise: Noise, state: State, window: Window, slots: Array, possible: Array, num_rows: int
-) -> tuple[State, Array]:
+def _step(noise: Noise, state: State, window: Window, slots: Array) -> tuple[State, Array]:
     old = state.atoms[:, slots]
     patch = Patch.around(old[POSITION].mean(), state, window, MOVE_BINS)
     stride = noise.stride()
-    old_counts, old_slopes = _lines(old, patch, state, window, num_rows)
+    old_counts, old_slopes = _lines(old, patch, state, window)
     forward = _fit(old, old_slopes, patch, patch.expected(), state, window)
     jump = forward.jump(noise.normal, stride)
-    new = old + jnp.pad(jump.reshape(num_rows, -1), ((0, 3 - num_rows), (0, 0)))
-    new_counts, new_slopes = _lines(new, patch, state, window, num_rows)
+    new = old + jump.reshape(3, -1)
+    new_counts, new_slopes = _lines(new, patch, state, window)
     change = new_counts - old_counts
     backward = _fit(new, new_slopes, patch, patch.expected(change), state, window)
 
-    accepted = possible & noise.accepts(
+    accepted = noise.accepts(
         patch.gain(change)
         + (window.log_intensity(new) - window.log_intensity(old)).sum()
         + backward.log_density(-jump, stride)
@@ -86,7 +84,7 @@ def _step(
     for start in (patch.start, patch_start(new[POSITION].mean(), window, MOVE_BINS)):
         accepted &= holds(start, MOVE_BINS, positions, window)
     if len(slots) == 2:
-        accepted &= are_neighbours(new[POSITION], slots, state) & _are_close(*new[POSITION], state, window)
+        accepted &= are_neighbours(new[POSITION], slots, state) & _overlap(new, state, window)
     moved = state
     for slot, atom in zip(slots, new.T, strict=True):
         moved = with_atom(moved, slot, atom)
@@ -94,7 +92,7 @@ def _step(
 
 
 def _lines(
-    atoms: Float[Array, "3 atom"], patch: Patch, state: State, window: Window, num_rows: int
+    atoms: Float[Array, "3 atom"], patch: Patch, state: State, window: Window
 ) -> tuple[Array, list[Array]]:
     """The atoms' counts, and their slopes in each free parameter."""
     response, counts, slopes = state.response(window), jnp.zeros_like(patch.counts), []
@@ -107,7 +105,7 @@ def _lines(
         slopes.append(
             [shape, -area / sigma * jnp.diff(density), -area * jnp.diff(offsets * density)]
         )
-    return counts, [own[row] for row in range(num_rows) for own in slopes]
+    return counts, [own[row] for row in range(3) for own in slopes]
 
 
 def _fit(

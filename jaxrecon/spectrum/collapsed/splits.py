@@ -83,7 +83,9 @@ def split_or_merge(noise: Noise, state: State, window: Window) -> tuple[State, A
             + norm.logpdf(contrast, 0, 2 * contrast_sd)
         )
         widths = [whole, whole - (1 - share) * contrast, whole + share * contrast]
-        return _attempt(noise, state, window, choice._replace(share=share, gap=gap), widths, -log_proposal)
+        return _attempt(
+            noise, state, window, choice._replace(share=share, gap=gap), widths, -log_proposal
+        )
 
     return if_possible(choice.possible & (gap < _MAX_GAP), attempt, state)
 
@@ -103,14 +105,21 @@ def broad_or_doublet(noise: Noise, state: State, window: Window) -> tuple[State,
     def attempt() -> tuple[State, Array]:
         log_factor = jnp.log(whole / (mixing * gap)) - norm.logpdf(parts, 0, scatter).sum()
         widths = [broadening, parts[0], parts[1]]
-        return _attempt(noise, state, window, choice._replace(share=share, gap=gap), widths, log_factor)
+        return _attempt(
+            noise, state, window, choice._replace(share=share, gap=gap), widths, log_factor
+        )
 
     possible = choice.possible & (broadening > _LEAST_BROADENING) & (gap < _MAX_GAP)
     return if_possible(possible, attempt, state)
 
 
 def _attempt(
-    noise: Noise, state: State, window: Window, choice: _Choice, widths: list[Array], log_factor: Array
+    noise: Noise,
+    state: State,
+    window: Window,
+    choice: _Choice,
+    widths: list[Array],
+    log_factor: Array,
 ) -> tuple[State, Array]:
     """`log_factor` is a split's Jacobian in share, gap and widths, over its proposal's density."""
     split, (slot, partner), _, area, centroid, sigma, share, gap, _ = choice
@@ -119,7 +128,9 @@ def _attempt(
     high = jnp.stack([(1 - share) * area, centroid + share * gap * sigma, widths[2]])
 
     patch = Patch.around(centroid, state, window, MOVE_BINS)
-    lines = [atom[AREA] * line_shapes(atom, patch.edges, state, window) for atom in (whole, low, high)]
+    lines = [
+        atom[AREA] * line_shapes(atom, patch.edges, state, window) for atom in (whole, low, high)
+    ]
     change = jnp.where(split, 1, -1) * (lines[1] + lines[2] - lines[0])
     num_merged = state.num_atoms - ~split
     log_odds = (
@@ -131,5 +142,7 @@ def _attempt(
     accepted = noise.accepts(patch.gain(change) + jnp.where(split, log_odds, -log_odds))
     accepted &= holds(patch.start, MOVE_BINS, positions, window)
     accepted &= ~split | are_neighbours(positions, jnp.stack([slot, slot]), state)
-    moved = resized(with_atom(state, slot, jnp.where(split, low, whole)), split, high, partner, noise.uniform[3])
+    moved = resized(
+        with_atom(state, slot, jnp.where(split, low, whole)), split, high, partner, noise.uniform[3]
+    )
     return patch.commit(state, moved, change, accepted), accepted

@@ -18,14 +18,23 @@ from jaxrecon.spectrum.collapsed.resolution import peak_counts, step_eta, trade_
 from jaxrecon.spectrum.collapsed.scoring import step_atom, step_pair
 from jaxrecon.spectrum.collapsed.splits import broad_or_doublet, split_or_merge
 
-MOVES = (birth_or_death, split_or_merge, broad_or_doublet, step_pair, step_atom, step_tree, step_eta, trade_widths)
-_NUM_UNIFORMS, _NUM_NORMALS = 7, 5
+MOVES = (
+    birth_or_death,
+    split_or_merge,
+    broad_or_doublet,
+    step_pair,
+    step_atom,
+    step_tree,
+    step_eta,
+    trade_widths,
+)
+_NUM_UNIFORMS, _NUM_NORMALS = 7, 6
 _BLOCK = 8  # Repeats whose random numbers are drawn together.
 
 
 def usual_repeats(num_lines: int) -> np.ndarray:
     """`Window.repeats` for a window with about so many lines."""
-    return np.array([8 + num_lines, 1 + num_lines // 2, num_lines, 1, 1, 1, 1, 1])
+    return np.array([8 + num_lines, 1 + num_lines // 2, num_lines, 1, 1, 1 + num_lines // 12, 1, 1])
 
 
 class Draws(NamedTuple):
@@ -60,7 +69,13 @@ def sweep(key: PRNGKeyArray, state: State, window: Window) -> tuple[State, Int[A
 
 
 def _repeat(
-    key: PRNGKeyArray, state: State, window: Window, move: Callable, times: Array, block: int, num_normals: int
+    key: PRNGKeyArray,
+    state: State,
+    window: Window,
+    move: Callable,
+    times: Array,
+    block: int,
+    num_normals: int,
 ) -> tuple[State, Array]:
     def run_block(number: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
         size = block * (_NUM_UNIFORMS + num_normals)
@@ -69,7 +84,9 @@ def _repeat(
         normal = 2**0.5 * jax.lax.erf_inv(2 * drawn[block * _NUM_UNIFORMS :] - 1).reshape(block, -1)
 
         def one(turn: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
-            state, accepted = move(Noise(uniform[turn], normal[turn], number * block + turn), carry[0], window)
+            state, accepted = move(
+                Noise(uniform[turn], normal[turn], number * block + turn), carry[0], window
+            )
             return state, carry[1] + accepted
 
         return jax.lax.fori_loop(0, jnp.minimum(times - number * block, block), one, carry)
@@ -84,7 +101,7 @@ def run(
     return as_one_kernel(_run, jr.split(key, num_draws), state, window, jnp.asarray(thin))
 
 
-def _run(keys: PRNGKeyArray, state: State, window: Window, thin: Array) -> tuple[State, Draws]:
+def _run(keys: Array, state: State, window: Window, thin: Array) -> tuple[State, Draws]:
     def draw(state: State, key: PRNGKeyArray) -> tuple[State, Draws]:
         state = jax.lax.fori_loop(
             0, thin, lambda turn, state: sweep(jr.fold_in(key, turn), state, window)[0], state
