@@ -47,6 +47,9 @@ def small_window():
             nu=np.array(4.0),
             blur=blur / blur.sum(1, keepdims=True),
             proposal_scale=np.diag([0.06, 0.1, *[0.15] * 6]) + 0.02 * np.tri(NUM_CELLS, k=-1),
+            bin_precision=np.full(64, 0.1),
+            coupling=np.outer(np.full(64, 0.04), np.cos(np.arange(NUM_CELLS)))
+            * np.linspace(1, 2, 64)[:, None],
         ),
         bin_at=np.searchsorted(EDGES, places) - 1,
         birth_cells=birth_tables(1 + places)[0],
@@ -213,9 +216,11 @@ def test_both_samplers_give_one_posterior_for_one_model(alpha, should_match):
             np.array(1.0),
             blur,
             np.diag([0.06, 0.1, 0.1, 0.1, 0, 0.1, 0.1, 0]),
+            window.background.bin_precision,
+            window.background.coupling,
         ),
         birth_widths=gaussian,
-        repeats=np.array([200, 40, 0, 5, 10, 30, 0, 0]),
+        repeats=np.array([200, 40, 0, 5, 10, 30, 1, 0, 0]),
     )
     size = BATCH
     start = np.ones((size, 3, NUM_SLOTS)), np.zeros(size, int)

@@ -26,7 +26,8 @@ from jaxrecon.analysis.spectra.settings import Gibbs
 from jaxrecon.analysis.spectra.window_model import NUM_SLOTS
 from jaxrecon.spectrum.response import FWHM_PER_SIGMA
 
-_THRESHOLD_CLEARANCE, _END_CLEARANCE = 3.0, 0.5  # In sigmas. Nearer, a peak may be the edge itself.
+_MAX_RESIDUAL = 6.0
+_THRESHOLD_CLEARANCE, _END_CLEARANCE = 5.0, 0.5  # In sigmas. Nearer, a peak may be the edge itself.
 
 
 def fit_spectrum(
@@ -179,6 +180,14 @@ def _warnings(groups: Groups, analysed: list[Analysed], sampler: Gibbs, fwhm: ob
                 f"The budget of {segment.num_sweeps:,} sweeps ended before {low:.0f} to {high:.0f} "
                 f"{unit} had converged: R-hat is {r_hat:.3f} (limit {MAX_R_HAT}) and ESS is "
                 f"{ess:.0f} (target {sampler.min_ess:g}). See each peak's own, or allow more sweeps."
+            )
+        inside = (segment.stretch.centres > segment.low) & (segment.stretch.centres < segment.high)
+        misfit = np.where(inside, abs(segment.residuals()), 0)
+        if misfit.max() > _MAX_RESIDUAL:
+            place = groups.energy(segment.stretch.centres[np.argmax(misfit > _MAX_RESIDUAL)])
+            warnings.append(
+                f"The model fits poorly near {place:.0f} {unit}, by up to {misfit.max():.0f} "
+                "standard deviations. Look at the residuals before trusting peaks there."
             )
         if (segment.area > 0).sum(-1).max() == NUM_SLOTS == segment.area.shape[-1]:
             warnings.append(

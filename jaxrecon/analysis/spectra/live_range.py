@@ -1,6 +1,7 @@
 """The channels that hold a spectrum, without its threshold and overflow."""
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 
 def live_range(counts: np.ndarray) -> tuple[int, int, int | None]:
@@ -27,3 +28,16 @@ def _dead_channels(counts: np.ndarray) -> int:
         return 0
     risen = first + int(np.argmax(counts[first:] >= 0.8 * level))
     return risen + 1
+
+
+def without_gaps(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Counts with dead channels filled in, and those channels. A hole would grow peaks at its rim."""
+    live, empty = np.flatnonzero(counts), np.flatnonzero(counts == 0)
+    if not live.size:
+        return counts, live
+    after = np.searchsorted(live, empty)
+    rims = np.append(counts[live], 0)[[after - 1, after]]
+    dead = empty[(rims.min(0) > 25) & (median_filter(counts, 101)[empty] > 25)]
+    filled = counts.copy()
+    filled[dead] = np.interp(dead, live, counts[live]).round()
+    return filled, dead

@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 
 from jaxrecon.analysis.settings import require
-from jaxrecon.analysis.spectra.live_range import live_range
+from jaxrecon.analysis.spectra.live_range import live_range, without_gaps
+from jaxrecon.io.errors import listing
 from jaxrecon.io.spectrum import checked_spectrum
 
 MIN_CHANNELS = 16
@@ -51,8 +52,14 @@ class Measured:
             f"{attrs.get('file', 'The spectrum')}: only {stop - start} channels are in use. "
             f"Give a spectrum of at least {MIN_CHANNELS}.",
         )
+        counts, dead = without_gaps(spectrum.values[start:stop])
+        if dead.size:
+            warnings.append(
+                f"Channels {listing(spectrum['channel'].values[start + dead])} are empty among "
+                "full ones. They are taken as dead, and filled in from their neighbours."
+            )
         return Measured(
-            spectrum.values[start:stop],
+            counts,
             energies[start:stop],
             int(spectrum["channel"][start]),
             unit,

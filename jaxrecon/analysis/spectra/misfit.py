@@ -65,7 +65,7 @@ def resmoothed(fit: Fit) -> Fit:
         ratio = (near[0] + shrinkage * ratio) / (near[1] + shrinkage)
     roughness = stretch.usual_roughness * np.sqrt(np.maximum(ratio, 0.05))
     # It grows slowly, so that lines are found before it can swallow them.
-    most = np.minimum(2 * fit.roughness, np.clip(3 * stretch.usual_roughness, _MAX_ROUGHNESS, 1))
+    most = np.minimum(2 * fit.roughness, np.clip(8 * stretch.usual_roughness, _MAX_ROUGHNESS, 1))
     return replace(fit, roughness=np.minimum(roughness, most))
 
 

@@ -20,7 +20,7 @@ from jaxrecon.spectrum.response import Tails, standard_line, tail_excess
 REACH = 8.0
 # The broadening of ordinary, broad and narrow lines.
 KIND_SHARES, KIND_MEANS, KIND_SDS = np.array(
-    [[0.9895, 0.01, 5e-4], [0, 0.45, -0.6], [0.015, 0.28, 0.25]]
+    [[0.9895, 0.01, 5e-4], [0, 0.4, -0.6], [0.015, 0.2, 0.25]]
 )
 KNOT_BINS = 4
 # The lines' common shape: ln sigma; the tails' masses and ln lengths; and the heights, per area, of

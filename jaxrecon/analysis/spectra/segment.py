@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import kl_div
 
 from jaxrecon.analysis.spectra.rough_fit import REACH, Stretch
 from jaxrecon.spectrum.response import Tails, standard_line
@@ -65,6 +66,12 @@ class Segment:
         target = draw[:, None] * (size + 1) + index[:, :-1]
         total = np.bincount(target.ravel(), counts.ravel(), len(draws) * (size + 1))
         return total.reshape(len(draws), -1)[:, :-1]
+
+    def residuals(self) -> np.ndarray:
+        """Each bin's signed deviance from the mean fit, tempered as the likelihood is."""
+        peaks = self.peak_counts(self.stretch.edges, self.spread_draws(50), self.area > 0)
+        expected, counts = flat(self.background).mean(0) + peaks.mean(0), self.stretch.counts
+        return np.sign(counts - expected) * np.sqrt(2 * self.weight * abs(kl_div(counts, expected)))
 
     def spread_draws(self, most: int) -> np.ndarray:
         total = self.area.shape[0] * self.area.shape[1]

@@ -74,6 +74,8 @@ def prepare(layout: Layout, span: Span) -> Prepared:
     noise = np.maximum(sd, 1)
     eta, *eta_tables = _eta_model(fit, width_sd)
     background = _background(fit)
+    shared = ((fit.shapes @ background.coupling) ** 2).sum(1)
+    loose_tree = bool((shared > 0.4 * fit.shapes**2 @ background.bin_precision).any())
     padding = (0, WINDOW_BINS - len(stretch.counts))
     # Of a few lines a window, over the range of their log areas.
     theta = stretch.counts.sum() + 100
@@ -90,11 +92,15 @@ def prepare(layout: Layout, span: Span) -> Prepared:
             FLOOR * noise[bin_at],
             Widths(KIND_SHARES, KIND_MEANS, KIND_SDS),
         ),
-        background._replace(blur=np.pad(background.blur, ((0, 0), padding))),
+        background._replace(
+            blur=np.pad(background.blur, ((0, 0), padding)),
+            bin_precision=np.pad(background.bin_precision, padding),
+            coupling=np.pad(background.coupling, (padding, (0, 0))),
+        ),
         bin_at,
         *birth_tables(_birth_odds(fit, excess / sd, noise, grid)),
         Widths(np.array([0.88, 0.1, 0.02]), KIND_MEANS, KIND_SDS),
-        usual_repeats(len(fit.kinds)),
+        usual_repeats(len(fit.kinds), loose_tree),
     )
     return Prepared(span, fit, window, noise)
 
@@ -163,4 +169,6 @@ def _background(fit: Fit) -> Background:
         np.append(1, 1 / variance)
     )
     scale = np.linalg.inv(np.linalg.cholesky(information)).T
-    return Background(centre, 1 / (2 * variance * left * (1 - left)), np.array(1.0), blur, scale)
+    concentration, precision = 1 / (2 * variance * left * (1 - left)), fit.weight / fit.expected
+    coupling = (slopes * precision).T @ scale
+    return Background(centre, concentration, np.array(1.0), blur, scale, precision, coupling)

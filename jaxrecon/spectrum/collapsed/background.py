@@ -1,11 +1,28 @@
-"""A Langevin step of the whole Pólya tree."""
+"""Steps of the whole Pólya tree: alone, and in trade with an atom."""
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxrecon.spectrum.collapsed.model import Background, State, Window, log_likelihood_gain
-from jaxrecon.spectrum.collapsed.patches import Noise
+from jaxrecon.spectrum.collapsed.model import (
+    POSITION,
+    Background,
+    State,
+    Window,
+    bin_sum,
+    log_likelihood_gain,
+)
+from jaxrecon.spectrum.collapsed.patches import (
+    LINE_BINS,
+    Noise,
+    Patch,
+    cut,
+    line_shapes,
+    paste,
+    with_atom,
+)
 from jaxrecon.spectrum.tree import beta_parameters, child_sums, path_sums
 
 
@@ -38,6 +55,47 @@ def step_tree(noise: Noise, state: State, window: Window) -> tuple[State, Array]
     ), accepted
 
 
+def trade_with_tree(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+    """Change an atom's area, and the tree so as to make up for it.
+
+    Where the background could pass for a line, steps of either alone are tiny.
+    """
+    prior, slot = window.background, noise.turn % state.num_atoms
+    atom = state.atoms[:, slot]
+    patch = Patch.around(atom[POSITION], state, window, LINE_BINS)
+    shape = line_shapes(atom, patch.edges, state, window)
+    alone = bin_sum(shape**2 * cut(prior.bin_precision, patch.start, LINE_BINS))
+    pull = _product(shape, cut(prior.coupling, patch.start, LINE_BINS))
+    shared = bin_sum(pull**2)
+
+    def attempt() -> tuple[State, Array]:
+        growth = 1.2 * noise.normal[0] / jnp.sqrt(jnp.maximum(alone - shared, 0.003 * alone))
+        tree = state.tree - growth * _product(pull, prior.proposal_scale.T)
+        background = blurred(cell_counts(tree, prior), prior)
+        peaks = paste(state.peaks, jnp.maximum(patch.peaks + growth * shape, 0), patch.start)
+        change = (background - state.background) + (peaks - state.peaks)
+        area, position, broadening = atom
+        accepted = noise.accepts(
+            log_likelihood_gain(
+                window.counts, window.weight, state.background + state.peaks, change
+            )
+            + (_log_prior(tree, window) - _log_prior(state.tree, window))
+            + (window.log_mass(area + growth, position) - window.log_mass(area, position))
+        )
+        moved = with_atom(state, slot, jnp.stack([area + growth, position, broadening]))
+        moved = moved._replace(tree=tree, peaks=peaks, background=background)
+        return jax.tree.map(partial(jnp.where, accepted), moved, state), accepted
+
+    return jax.lax.cond(shared > 0.4 * alone, attempt, lambda: (state, jnp.asarray(False)))
+
+
+def _log_prior(tree: Array, window: Window) -> Float[Array, ""]:
+    prior = window.background
+    splits = beta_parameters(prior.centre, prior.concentration) * _log_ratios(tree, prior)
+    total = prior.centre.sum() * jnp.expm1(tree[0])
+    return splits.sum(1).sum() + prior.nu * tree[0] - total / window.atom_prior.theta
+
+
 def _log_ratios(tree: Array, prior: Background) -> Float[Array, "split 2"]:
     """ln of each child's share over its share of the centre."""
     left = 0.5 * beta_parameters(prior.centre, jnp.ones_like(prior.concentration))[:, 0]
@@ -51,7 +109,6 @@ def _evaluate(tree: Array, state: State, window: Window) -> tuple[Array, Array, 
     beta, log_ratios = beta_parameters(prior.centre, prior.concentration), _log_ratios(tree, prior)
     cells = cell_counts(tree, prior)
     background = blurred(cells, prior)
-    log_prior = (beta * log_ratios).sum(1).sum() + prior.nu * tree[0] - cells.sum() / theta
 
     residual = window.weight * (window.counts / (background + state.peaks) - 1)
     by_cell = cells * (_product(residual, prior.blur.T) - 1 / theta)
@@ -59,7 +116,7 @@ def _evaluate(tree: Array, state: State, window: Window) -> tuple[Array, Array, 
     share = beta / (2 * prior.concentration[:, None]) * jnp.exp(log_ratios)
     by_split = by_child[:, 0] * share[:, 1] - by_child[:, 1] * share[:, 0]
     gradient = jnp.concatenate([(by_cell.sum() + prior.nu)[None], by_split])
-    return log_prior, _product(gradient, prior.proposal_scale), background
+    return _log_prior(tree, window), _product(gradient, prior.proposal_scale), background
 
 
 def _product(vector: Array, matrix: Array) -> Array:

@@ -5,7 +5,7 @@ in area A is alpha exp(-A / theta) / A, and w is Beta(alpha, nu_B).
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -64,6 +64,8 @@ class Background(NamedTuple):
     nu: Float[Array, ""]
     blur: Float[Array, "cell bin"]  # Each row sums to 1.
     proposal_scale: Float[Array, "cell cell"]  # A root of the offsets' posterior covariance.
+    bin_precision: Float[Array, " bin"]  # Roughly, the inverse variance of each bin's counts.
+    coupling: Float[Array, "bin cell"]  # How a count in a bin pulls the whitened offsets.
 
 
 class Window(NamedTuple):
@@ -87,7 +89,7 @@ class Window(NamedTuple):
     ]  # How often a sweep makes each of `MOVES`, or its round of the atoms.
 
     @property
-    def length(self) -> Float[Array, ""]:
+    def length(self) -> Any:
         return self.response.span[1] - self.response.span[0]
 
     def grid_index(self, position: Array) -> Array:

@@ -9,7 +9,7 @@ import jax.random as jr
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, ScalarLike
 
-from jaxrecon.spectrum.collapsed.background import blurred, cell_counts, step_tree
+from jaxrecon.spectrum.collapsed.background import blurred, cell_counts, step_tree, trade_with_tree
 from jaxrecon.spectrum.collapsed.births import birth_or_death
 from jaxrecon.spectrum.collapsed.model import State, Window
 from jaxrecon.spectrum.collapsed.one_kernel import as_one_kernel
@@ -25,6 +25,7 @@ MOVES = (
     step_pair,
     step_atom,
     step_tree,
+    trade_with_tree,
     step_eta,
     trade_widths,
 )
@@ -32,9 +33,9 @@ _NUM_UNIFORMS, _NUM_NORMALS = 7, 6
 _BLOCK = 8  # Repeats whose random numbers are drawn together.
 
 
-def usual_repeats(num_lines: int) -> np.ndarray:
+def usual_repeats(num_lines: int, loose_tree: bool) -> np.ndarray:
     """`Window.repeats` for a window with about so many lines."""
-    return np.array([8 + num_lines, 1 + num_lines // 2, num_lines, 1, 1, 1 + num_lines // 12, 1, 1])
+    return np.array([8 + num_lines, 1 + num_lines // 2, num_lines, 1, 1, 1, loose_tree, 1, 1])
 
 
 class Draws(NamedTuple):
@@ -62,7 +63,9 @@ def sweep(key: PRNGKeyArray, state: State, window: Window) -> tuple[State, Int[A
     accepted = []
     for index, move in enumerate(MOVES):
         shape = (1, len(state.tree)) if move is step_tree else (_BLOCK, _NUM_NORMALS)
-        times = window.repeats[index] * (state.num_atoms if move in (step_pair, step_atom) else 1)
+        times = window.repeats[index] * (
+            state.num_atoms if move in (step_pair, step_atom, trade_with_tree) else 1
+        )
         state, count = _repeat(jr.fold_in(key, index), state, window, move, times, *shape)
         accepted.append(count)
     return state, jnp.stack(accepted)
