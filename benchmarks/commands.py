@@ -31,6 +31,8 @@ if __name__ == "__main__":
             name: ["locate", data_folder() / "source" / name / "case.toml"]
             for name in ("twin", "etex")
         }
+        straight = ["spectrum", data_folder() / "spectra/iaea1995/STRAIGHT.csv"]
+        jobs |= {"STRAIGHT": straight, "its 400-630 keV": [*straight, "--range", "400", "630"]}
     for name, arguments in jobs.items():
         with tempfile.TemporaryDirectory() as work:
             for state in ("cold", "cached"):

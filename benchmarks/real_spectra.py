@@ -42,9 +42,8 @@ if __name__ == "__main__":
         start = time.perf_counter()
         result = analyse(name)
         figures = {key: result.attrs[key] for key in ("converged", "num_sweeps")}
-        print(
-            f"{name}: {len(listed_peaks(result))} peaks, {figures}, {time.perf_counter() - start:.1f} s"
-        )
+        seconds = time.perf_counter() - start
+        print(f"{name}: {len(listed_peaks(result))} peaks, {figures}, {seconds:.1f} s")
     for name in [] if sys.argv[1:] else ["STRAIGHT", "ADD1N1", "ADD1N3", "DISTORT"]:
         scores = pd.DataFrame([iaea_score(name, seed=seed) for seed in range(3)])
         print(name, scores.median().to_dict(), flush=True)

@@ -16,7 +16,7 @@ CENTRES = 60 + 0.4 * np.arange(3000)
 
 
 def random_spectrum(seed):
-    """The detector, the continuum and the number of lines all vary. Most lines are near the limit."""
+    """The detector, continuum and number of lines all vary. Many lines are near the limit."""
     rng = np.random.default_rng(seed)
     noise, slope = rng.uniform(0.6, 2), rng.uniform(0.001, 0.004)
     level, fall, bump = 10 ** rng.uniform(1, 3.7), rng.uniform(300, 900), rng.uniform(300, 1000)

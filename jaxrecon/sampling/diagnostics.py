@@ -28,7 +28,7 @@ def is_invalid(log_density: Float[Array, "*shape"]) -> Bool[Array, "*shape"]:
 
 
 def r_hat_from_moments(mean: AnyArray, variance: AnyArray, num_draws: ScalarLike) -> AnyArray:
-    """Gelman and Rubin's R-hat from (chain, dim) means and unbiased variances; inf if none moved."""
+    """Gelman and Rubin's R-hat from (chain, dim) means and unbiased variances; inf if stuck."""
     xp, within, between = mean.__array_namespace__(), variance.mean(0), mean.var(0, ddof=1)
     ratio = (num_draws - 1) / num_draws + between / xp.where(within > 0, within, 1)
     return xp.where(within > 0, xp.sqrt(ratio), xp.inf)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.random as jr
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from jaxrecon.analysis.runs import key_from
 from jaxrecon.analysis.spectra.convergence import Analysed, analyse
@@ -23,74 +23,90 @@ from jaxrecon.spectrum.response import Tails
 
 _WARM_UP, _NUM_DRAWS = 100, 600  # Draws of a run, of which the first are discarded.
 _BUDGET = 100_000
-_ACCELERATOR_WINDOWS = 32
+_BATCH = 32  # Windows at once, on an accelerator.
 
 
 def run_auto(
     layout: Layout, spans: list[Span], settings: Gibbs, seed: int, progress: Callable[[str], object]
 ) -> list[Analysed]:
     """A CPU's cores take a chain at a time; an accelerator takes many windows in one batch."""
-    on_cpu, num_chains = jax.default_backend() == "cpu", settings.num_chains or 4
-    shape = (1, 1) if on_cpu else (_ACCELERATOR_WINDOWS, num_chains)
     analysed: list[Analysed] = []
     # One more group than cores, so that they stay busy while Python prepares or sums up.
-    with ThreadPoolExecutor(num_cores()) as cores, ThreadPoolExecutor(num_cores() + 1) as groups:
-        job = _Job(layout, spans, settings, num_chains, seed, shape, cores)
-        for done in groups.map(job.run, range(0, len(spans), shape[0])):
+    with ThreadPoolExecutor(num_cores()) as cores, ThreadPoolExecutor(num_cores() + 1) as pool:
+        size, advance = (
+            (1, partial(_chain_by_chain, cores)) if on_cpu() else (_BATCH, _in_one_batch)
+        )
+        groups = [range(len(spans))[first : first + size] for first in range(0, len(spans), size)]
+        for done in pool.map(partial(_run_group, layout, spans, settings, seed, advance), groups):
             analysed += done
             progress(f"Sampled {len(analysed)} of {len(spans)} windows")
     return analysed
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
 
 
 def num_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-class _Job(NamedTuple):
-    layout: Layout
-    spans: list[Span]
-    settings: Gibbs
-    num_chains: int
-    seed: int
-    batch_shape: tuple[int, int]  # Windows and chains.
-    cores: Executor
+class _Chain(NamedTuple):
+    lane: Any  # Which window's chain this is, for its random stream.
+    atoms: Any
+    num_atoms: Any
+    eta: Any
+    tree: Any
 
-    def run(self, first: int) -> list[Analysed]:
-        """Each run goes on from where the last ended, is several times as long, and replaces it."""
-        size, width = self.batch_shape
-        indices = np.minimum(first + np.arange(size), len(self.spans) - 1)
-        models = [prepare(self.layout, self.spans[index]) for index in np.unique(indices)]
-        starts = [
-            model.starts(self.num_chains, np.random.default_rng([self.seed, first + row]))
-            for row, model in enumerate(models)
+
+def _run_group(
+    layout: Layout, spans: list[Span], settings: Gibbs, seed: int, advance: Callable, group: range
+) -> list[Analysed]:
+    """Each run goes on from where the last ended, is several times as long, and replaces it."""
+    models, count = [prepare(layout, spans[index]) for index in group], settings.num_chains or 4
+    windows = [model.window for model in models]
+    chains = _stacked(
+        [
+            _Chain(
+                index * count + np.arange(count),
+                *model.starts(count, np.random.default_rng([seed, index])),
+            )
+            for index, model in zip(group, models, strict=True)
         ]
-        windows = jax.device_put(_stacked([models[row].window for row in indices - first]))
-        lanes = indices[:, None] * self.num_chains + np.arange(self.num_chains)
-        everything = (lanes, *_stacked([starts[row] for row in indices - first]))
-        batches = [
-            [part[:, chain : chain + width] for part in everything]
-            for chain in range(0, self.num_chains, width)
-        ]
-        analysed: dict[int, Analysed] = {}
-        key, thin, spent = key_from(self.seed), 1, 0
-        while thin and not (analysed and all(done.converged for done in analysed.values())):
-            advance = partial(_advance, key, windows, spent, thin)
-            results = self.cores.map(lambda batch, f=advance: jax.device_get(f(*batch)), batches)
-            batches, parts = zip(*results, strict=True)
-            spent += thin * _NUM_DRAWS
-            for row, model in enumerate(models):
-                if row not in analysed or not analysed[row].converged:
-                    draws = (
-                        np.concatenate(leaves, 1)[row, :, _WARM_UP:]
-                        for leaves in zip(*parts, strict=True)
-                    )
-                    segment = _segment(model, collapsed.Draws(*draws), spent)
-                    analysed[row] = analyse(segment, self.settings.min_ess)
-            shortfall = self.settings.min_ess / min(done.ess for done in analysed.values())
-            wanted = int(thin * np.clip(2.5 * shortfall, 3, 6))
-            left = ((self.settings.max_sweeps or _BUDGET) - spent) // _NUM_DRAWS
-            thin = 0 if left <= thin else left if left < 3 * wanted else wanted
-        return list(analysed.values())
+    )
+    analysed: dict[int, Analysed] = {}
+    key, thin, spent = key_from(seed), 1, 0
+    while thin and not (analysed and all(done.converged for done in analysed.values())):
+        chains, draws = advance(key, spent, thin, windows, chains)
+        spent += thin * _NUM_DRAWS
+        for row, model in enumerate(models):
+            if row not in analysed or not analysed[row].converged:
+                kept = collapsed.Draws(*(part[row, :, _WARM_UP:] for part in draws))
+                analysed[row] = analyse(_segment(model, kept, spent), settings.min_ess)
+        shortfall = settings.min_ess / min(done.ess for done in analysed.values())
+        wanted = int(thin * np.clip(2.5 * shortfall, 3, 6))
+        left = ((settings.max_sweeps or _BUDGET) - spent) // _NUM_DRAWS
+        thin = 0 if left <= thin else left if left < 3 * wanted else wanted
+    return list(analysed.values())
+
+
+def _chain_by_chain(
+    cores: Executor, key: PRNGKeyArray, spent: int, thin: int, windows: list[Any], chains: _Chain
+) -> Any:
+    window = jax.device_put(windows[0])
+
+    def advance(*chain: Any) -> Any:
+        return jax.device_get(_advance(key, spent, thin, window, _Chain(*chain)))
+
+    return _stacked([_stacked(list(cores.map(advance, *(part[0] for part in chains))))])
+
+
+def _in_one_batch(
+    key: PRNGKeyArray, spent: int, thin: int, windows: list[Any], chains: _Chain
+) -> Any:
+    rows = np.minimum(np.arange(_BATCH), len(windows) - 1)
+    padded = jax.tree.map(lambda part: part[rows], (_stacked(windows), chains))
+    return jax.device_get(_advance_batch(key, spent, thin, *padded))
 
 
 def _stacked(trees: list[Any]) -> Any:
@@ -98,14 +114,17 @@ def _stacked(trees: list[Any]) -> Any:
 
 
 @jax.jit
-@partial(jax.vmap, in_axes=(None, 0, None, None, 0, 0, 0, 0, 0))
-@partial(jax.vmap, in_axes=(None, None, None, None, 0, 0, 0, 0, 0))
 def _advance(
-    key: PRNGKeyArray, window: collapsed.Window, spent: int, thin: int, lane: Array, *start: Array
-) -> tuple[tuple[Array, ...], collapsed.Draws]:
-    key = jr.fold_in(jr.fold_in(key, lane), spent)
-    state, draws = collapsed.run(key, collapsed.init(*start, window), window, _NUM_DRAWS, thin)
-    return (lane, state.atoms, state.num_atoms, state.eta, state.tree), draws
+    key: PRNGKeyArray, spent: int, thin: int, window: collapsed.Window, chain: _Chain
+) -> tuple[_Chain, collapsed.Draws]:
+    key = jr.fold_in(jr.fold_in(key, chain.lane), spent)
+    state, draws = collapsed.run(key, collapsed.init(*chain[1:], window), window, _NUM_DRAWS, thin)
+    return _Chain(chain.lane, *state[:4]), draws
+
+
+_advance_batch = jax.jit(
+    jax.vmap(jax.vmap(_advance, (None, None, None, None, 0)), (None, None, None, 0, 0))
+)
 
 
 def _segment(model: Prepared, draws: Any, num_sweeps: int) -> Segment:
@@ -123,7 +142,9 @@ def _segment(model: Prepared, draws: Any, num_sweeps: int) -> Segment:
         whole_areas(draws.area[..., used], position, sigma, stretch.edges[[0, -1]], tails),
         position,
         sigma,
-        np.exp(np.interp(stretch.centres, np.linspace(*stretch.edges[[0, -1]], 3), eta[:3])),
+        np.exp(
+            np.interp(stretch.centres, np.linspace(stretch.edges[0], stretch.edges[-1], 3), eta[:3])
+        ),
         tails,
         draws.cells @ blur,
         draws.cells,

@@ -1,12 +1,13 @@
 """The peaks and background of a spectrum."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import xarray as xr
 from numpy.polynomial.polynomial import polyval
+from threadpoolctl import ThreadpoolController
 
 from jaxrecon.analysis.methods import check_method, silent
 from jaxrecon.analysis.results import FORMAT_VERSION, as_json, versions
@@ -30,6 +31,9 @@ _MAX_RESIDUAL = 6.0
 _THRESHOLD_CLEARANCE, _END_CLEARANCE = 5.0, 0.5  # In sigmas. Nearer, a peak may be the edge itself.
 
 
+@ThreadpoolController().wrap(
+    limits=1, user_api="blas"
+)  # On such small matrices, threads only spin.
 def fit_spectrum(
     spectrum: xr.DataArray,
     *,
@@ -91,6 +95,8 @@ def fit_spectrum(
     low, high = np.where(measured.trimmed, _THRESHOLD_CLEARANCE, _END_CLEARANCE)
     peaks = [peak for peak in peaks if low < peak.centre < layout.edges[-1] - high]
     groups, converged = Groups(measured, layout, segments), all(part.converged for part in analysed)
+    unused = ("centre", "shift") if method == "auto" else ()
+    settings = {name: value for name, value in vars(sampler).items() if name not in unused}
     attrs = {
         "format_version": FORMAT_VERSION,
         "kind": "spectrum",
@@ -104,7 +110,7 @@ def fit_spectrum(
         "ess": min(part.ess for part in analysed),
         "num_windows": len(analysed),
         "num_sweeps": max(segment.num_sweeps for segment in segments),
-        "settings": as_json({"sampler": asdict(sampler), "resolution": {"fwhm": fwhm}}),
+        "settings": as_json({"sampler": settings, "resolution": {"fwhm": fwhm}}),
         "versions": versions(),
         "input_hashes": as_json(
             {measured.attrs.get("file", "spectrum"): measured.attrs["sha256"]}
@@ -179,7 +185,7 @@ def _warnings(groups: Groups, analysed: list[Analysed], sampler: Gibbs, fwhm: ob
             warnings.append(
                 f"The budget of {segment.num_sweeps:,} sweeps ended before {low:.0f} to {high:.0f} "
                 f"{unit} had converged: R-hat is {r_hat:.3f} (limit {MAX_R_HAT}) and ESS is "
-                f"{ess:.0f} (target {sampler.min_ess:g}). See each peak's own, or allow more sweeps."
+                f"{ess:.0f} (target {sampler.min_ess:g}). Allow more sweeps."
             )
         inside = (segment.stretch.centres > segment.low) & (segment.stretch.centres < segment.high)
         misfit = np.where(inside, abs(segment.residuals()), 0)

@@ -141,7 +141,7 @@ class Groups:
 
         rates = band(flat(segment.background)[draws]) / stretch.channels
         cells = np.cumsum(np.pad(band(flat(segment.cells)[draws]), ((0, 0), (1, 0))), axis=1)
-        cell_edges = np.linspace(*stretch.edges[[0, -1]], cells.shape[1])
+        cell_edges = np.linspace(stretch.edges[0], stretch.edges[-1], cells.shape[1])
         area, position = flat(segment.area)[draws], flat(segment.position)[draws]
         inside = (area > 0) & (position >= edges[0]) & (position < edges[-1])
         target = (

@@ -38,10 +38,10 @@ class Layout:
         """Of the channels, as positions."""
         return np.append(0, np.cumsum(1 / self.resolution.sigma(np.arange(len(self.counts)))))
 
-    def position(self, channel: np.ndarray | float) -> np.ndarray:
+    def position(self, channel: np.ndarray) -> np.ndarray:
         return np.interp(channel, np.arange(len(self.edges)) - 0.5, self.edges)
 
-    def channel(self, position: np.ndarray | float) -> np.ndarray:
+    def channel(self, position: np.ndarray) -> np.ndarray:
         return np.interp(position, self.edges, np.arange(len(self.edges)) - 0.5)
 
     def stretch(self, starts: np.ndarray) -> Stretch:

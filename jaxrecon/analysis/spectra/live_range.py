@@ -24,14 +24,14 @@ def _dead_channels(counts: np.ndarray) -> int:
     total = np.cumsum(counts[: len(ahead)])
     first = int(np.argmax(total > max(3, 0.02 * np.median(ahead[np.argmax(total > 3)]))))
     level = np.quantile(ahead[first], 0.4)
-    if level < 2 or counts[0] > 0.25 * level and counts[1] > 0.25 * level:
+    if level < 2 or (counts[0] > 0.25 * level and counts[1] > 0.25 * level):
         return 0
     risen = first + int(np.argmax(counts[first:] >= 0.8 * level))
     return risen + 1
 
 
 def without_gaps(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Counts with dead channels filled in, and those channels. A hole would grow peaks at its rim."""
+    """Counts with dead channels filled in, and those channels. A hole would grow false peaks."""
     live, empty = np.flatnonzero(counts), np.flatnonzero(counts == 0)
     if not live.size:
         return counts, live

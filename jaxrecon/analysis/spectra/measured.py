@@ -17,7 +17,7 @@ _EVENT_CHANNELS = 2**14
 
 @dataclass(frozen=True)
 class Measured:
-    """Channels count from the first usable one. Without a calibration, `energies` are the file's."""
+    """Channels count from the first usable one. Uncalibrated, `energies` are channel numbers."""
 
     counts: np.ndarray
     energies: np.ndarray
@@ -79,7 +79,8 @@ class Measured:
         return np.interp(channel, *self._scale)
 
     def channel(self, energy: np.ndarray) -> np.ndarray:
-        return np.interp(energy, *self._scale[::-1])
+        channels, energies = self._scale
+        return np.interp(energy, energies, channels)
 
     def channel_range(self, energy_range: tuple[float, float] | None) -> tuple[int, int]:
         """The first channel whose centre is in the range, and the one past the last."""

@@ -21,8 +21,8 @@ def area_at(
     """Draws of the area, their weights, and the probability that a peak is there.
 
     A draw offers the sum of its atoms there or, if it has none, an area from the conditional
-    posterior given the rest. By the balance heuristic an offer A weighs 1 / (nu(A) + 1 / I), where nu is
-    the atoms' prior intensity there and I is the likelihood ratio's integral over the area.
+    posterior given the rest. By the balance heuristic an offer A weighs 1 / (nu(A) + 1 / I), where
+    nu is the atoms' prior intensity there and I is the likelihood ratio's integral over the area.
     """
     stretch, draws = segment.stretch, segment.spread_draws(_MAX_DRAWS)
     sigma = np.interp(position, stretch.centres, segment.usual_sigma)

@@ -4,6 +4,7 @@ A peak is an interval around a mode of the visible atoms' positions. It is there
 atoms in that interval add up to a visible area.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -115,7 +116,8 @@ def _intervals(atoms: _Atoms, segment: Segment) -> list[tuple[float, float]]:
     density = sum(
         gaussian_filter1d(np.histogram(atoms.position[visible & kind], grid)[0] / _STEP, sd / _STEP)
         for kind, sd in ((faint, 0.35), (~faint, 0.2))
-    ) / np.prod(atoms.shape)
+    )
+    density = np.asarray(density) / math.prod(atoms.shape)
     middle = density[1:-1]
     modes = 1 + np.flatnonzero((middle > density[:-2]) & (middle >= density[2:]) & (middle > 0.02))
     valleys = [

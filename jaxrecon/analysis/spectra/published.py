@@ -14,6 +14,7 @@ from jaxtyping import PRNGKeyArray
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.runs import key_from
 from jaxrecon.analysis.settings import require
+from jaxrecon.analysis.spectra.auto import on_cpu
 from jaxrecon.analysis.spectra.convergence import Analysed, analyse
 from jaxrecon.analysis.spectra.layout import Layout
 from jaxrecon.analysis.spectra.measured import MIN_CHANNELS, Measured
@@ -42,7 +43,7 @@ def run_published(
     keys = jr.split(key_from(seed), settings.num_chains or 2)
     thin = (settings.max_sweeps or 30_000) // (_CHUNK * _NUM_CHUNKS)
     # A CPU's cores take a chain each; an accelerator takes all in one batch.
-    groups = list(keys[:, None]) if jax.default_backend() == "cpu" else [keys]
+    groups = list(keys[:, None]) if on_cpu() else [keys]
     edges = to_device(np.arange(stop - first + 1))
     states, chunks = [_init(group, model) for group in groups], []
     with ThreadPoolExecutor() as pool:
@@ -54,8 +55,12 @@ def run_published(
             )
             states, parts = zip(*done, strict=True)
             chunks.append(jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts))
-    kept = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *chunks[_NUM_CHUNKS // 3 :])
-    segment = _segment(layout, first, stop, model, *kept, thin * _CHUNK * _NUM_CHUNKS, seed)
+    draws, sigma, background = jax.tree.map(
+        lambda *parts: np.concatenate(parts, 1), *chunks[_NUM_CHUNKS // 3 :]
+    )
+    segment = _segment(
+        layout, first, stop, model, draws, sigma, background, thin * _CHUNK * _NUM_CHUNKS, seed
+    )
     return analyse(segment, settings.min_ess)
 
 
@@ -93,7 +98,7 @@ def _model(
         )
         centre = published.StepsBelowPeaks(to_device(np.ones(_NUM_CELLS)), span, to_device(height))
 
-    data = {"edges": np.arange(size + 1), "counts": counts}
+    data: dict[str, Any] = {"edges": np.arange(size + 1), "counts": counts}
     if measured.events is not None and counts.sum() <= _MAX_EVENTS:
         events = measured.channel(measured.events) - first + 0.5
         data = {"events": events[(events > -1e-3) & (events < size + 1e-3)].clip(0, size)}
@@ -155,13 +160,14 @@ def _segment(
     widths = np.diff(stretch.edges)
     usual_sigma = np.asarray(fitted) * widths
     # The tree's cells are equal in channels, and a segment's in position.
-    cell_edges = layout.channel(np.linspace(*ends, _NUM_CELLS + 1)) - first + 0.5
+    cell_edges = layout.channel(np.linspace(ends[0], ends[1], _NUM_CELLS + 1)) - first + 0.5
     cell = np.clip(cell_edges * _NUM_CELLS / (stop - first), 0, _NUM_CELLS - 1e-9)
     below = np.cumsum(draws.cell_share, -1, float)[..., cell.astype(int)]
     below -= (1 - cell % 1) * draws.cell_share[..., cell.astype(int)]
     density = (total * background).mean((0, 1)) / widths
     return Segment(
-        *ends,
+        ends[0],
+        ends[1],
         stretch,
         np.ones(stop - first),
         whole_areas(area, position, sigma, ends, None),

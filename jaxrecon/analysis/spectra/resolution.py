@@ -4,6 +4,7 @@ Positions are in channels, with channel i's centre at i.
 """
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -66,15 +67,17 @@ class Line(NamedTuple):
 def learn_resolution(counts: np.ndarray, zero: float) -> Resolution:
     """`zero` is the channel of zero energy."""
     bumps = _strongest_throughout(find_bumps(counts), len(counts))
-    shape, lines = _FIRST_SHAPE, []
-    for _ in range(2):
-        lines = [line for bump in bumps if (line := _fit_line(counts, zero, bump, shape))]
-        channels, log_sigma, agree = _fit_curve(lines, zero, len(counts))
-        good = [line for line, agrees in zip(lines, agree, strict=True) if agrees]
-        shape = _shape_prior(_common_shape(good), _FIRST_SHAPE.sd[WIDTH], 1.5)
-        bumps = [line.bump for line in lines]
+    lines = [line for bump in bumps if (line := _fit_line(counts, zero, bump))]
+    # First with loose tails, which can hide a doublet, and then with those that the lines share.
+    lines = [_single_or_doublet(line, _FIRST_SHAPE) for line in lines]
+    common = _common_shape(list(compress(lines, _fit_curve(lines, zero, len(counts))[2])))
+    shape = _shape_prior(common, _FIRST_SHAPE.sd[WIDTH], 1.5)
+    lines = [_single_or_doublet(line, shape) for line in lines]
+    channels, log_sigma, agree = _fit_curve(lines, zero, len(counts))
+    good = list(compress(lines, agree))
+    common = _common_shape(good)
     shapes = np.array(
-        [_shape_near(channel, good, shape.mean, len(counts)) for channel in channels[::8]]
+        [_shape_near(channel, good, common, len(counts)) for channel in channels[::8]]
     )
     return Resolution(
         channels, log_sigma, shapes, misfit.shape_error([line.fit for line in good]), len(good)
@@ -113,8 +116,8 @@ def _strongest_throughout(bumps: list[Bump], size: int) -> list[Bump]:
     return list(dict.fromkeys([*leaders.values(), *ranked]))[:_NUM_LINES]
 
 
-def _fit_line(counts: np.ndarray, zero: float, bump: Bump, shape: Gaussian) -> Line | None:
-    """The better of one line and a doublet, with whatever lies beside it."""
+def _fit_line(counts: np.ndarray, zero: float, bump: Bump) -> Line | None:
+    """With whatever lies beside it."""
     factor = max(int(bump.sigma / 1.3), 1)
     half = int(max(11 * bump.sigma / factor, 12))
     starts = int(bump.channel) + factor * np.arange(-half, half + 2)
@@ -127,19 +130,22 @@ def _fit_line(counts: np.ndarray, zero: float, bump: Bump, shape: Gaussian) -> L
         np.diff(starts),
         np.maximum(starts[1:] - zero, 0) / bump.sigma,
     )
-    fit = line_search.seeded(Fit.empty(stretch, shape), _FIRST_ERROR)
+    fit = line_search.seeded(Fit.empty(stretch, _FIRST_SHAPE), _FIRST_ERROR)
     if not (abs(fit.atoms[1]) < 1.5).any():
         area = max(bump.score * np.sqrt(fit.background.mean() * 4), 3)
         fit = fit.with_atoms(np.arange(len(fit.kinds)), (area, 0.0))
     fit = line_search.search(fit, _FIRST_ERROR, 2, widths_known=False)
+    return Line(bump, fit) if (abs(fit.atoms[1]) < 1.5).any() else None
+
+
+def _single_or_doublet(line: Line, shape: Gaussian) -> Line:
+    fit = line_search.without_weak_lines(replace(line.fit, shape_prior=shape).improved())
     central = np.flatnonzero(abs(fit.atoms[1]) < 1.5)
-    if not central.size:
-        return None
-    if central.size == 1 and bump.score > 15:
+    if central.size == 1 and line.bump.score > 15:
         narrower = replace(fit, shape=np.append(fit.shape[WIDTH] - 0.25, shape.mean[1:]))
-        doublet = line_search.split(narrower, central[0], 1.25 * fit.sigmas[central[0]])
+        doublet = line_search.split(narrower, central[0], 1.25 * fit.sigmas.item(central[0]))
         fit = min(fit, doublet.improved(15), key=line_search.penalised_cost)
-    return Line(bump, fit)
+    return Line(line.bump, fit)
 
 
 def _fit_curve(

@@ -6,11 +6,11 @@ Positions are in units of the expected sigma.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.interpolate import BSpline
-from scipy.linalg import lapack
+from scipy.linalg import get_lapack_funcs
 from scipy.ndimage import grey_opening, uniform_filter1d
 from scipy.special import kl_div, ndtr
 
@@ -28,6 +28,10 @@ KNOT_BINS = 4
 WIDTH, MASSES, LENGTHS, STEPS = 0, slice(1, 3), slice(3, 5), slice(5, 9)
 _SLOPE_LENGTH = 6.0
 _SHAPE_BOUNDS = np.array([[-1.5, 0, 0, -0.5, -0.5, *[0] * 4], [1, 3, 3, 1.2, 1.2, *[0.03] * 4]])
+# Called thousands of times on small matrices, where SciPy's checks cost more than the work.
+_invert_triangle, _solve_positive = cast(
+    list[Any], get_lapack_funcs(("trtri", "posv"), dtype=float)
+)
 
 
 class Gaussian(NamedTuple):
@@ -63,7 +67,7 @@ class Stretch:
 
     @cached_property
     def usual_roughness(self) -> np.ndarray:
-        """The sd of the log spline's second differences. A continuum's features scale with energy."""
+        """The sd of the log spline's second differences. Its features scale with energy."""
         spacing = self.knots[1] - self.knots[0]
         return 3 * (spacing / (np.interp(self.knots[3:-3], self.centres, self.origin) + 10)) ** 1.5
 
@@ -214,7 +218,7 @@ class Fit:
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        inverse_root = lapack.dtrtri(np.linalg.cholesky(self._system[0]), lower=True)[0]
+        inverse_root = _invert_triangle(np.linalg.cholesky(self._system[0]), lower=True)[0]
         return inverse_root.T @ inverse_root
 
     @property
@@ -261,7 +265,7 @@ class Fit:
         pressed = np.where(gradient[self.shape_rows] < 0, *_SHAPE_BOUNDS) == self.shape
         stiffness = damping * np.diag(information)
         stiffness[self.shape_rows] += 1e20 * pressed
-        return lapack.dposv(information + np.diag(stiffness), gradient)[1]
+        return _solve_positive(information + np.diag(stiffness), gradient)[1]
 
     def _moved(self, step: np.ndarray) -> "Fit":
         area, position, broadening = self.atoms

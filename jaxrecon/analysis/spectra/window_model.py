@@ -1,5 +1,8 @@
 """The collapsed sampler's model of one window, and its chains' starts, from a rough fit."""
 
+# The window is filled with NumPy arrays, which then go to the device together.
+# pyright: reportArgumentType=false
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,7 +75,7 @@ def prepare(layout: Layout, span: Span) -> Prepared:
     bin_at = np.searchsorted(edges, grid) - 1
     excess, sd = line_search.matched_filter(fit, refit=False)
     noise = np.maximum(sd, 1)
-    eta, *eta_tables = _eta_model(fit, width_sd)
+    eta, eta_precision, eta_step, eta_drag = _eta_model(fit, width_sd)
     background = _background(fit)
     shared = ((fit.shapes @ background.coupling) ** 2).sum(1)
     loose_tree = bool((shared > 0.4 * fit.shapes**2 @ background.bin_precision).any())
@@ -85,7 +88,9 @@ def prepare(layout: Layout, span: Span) -> Prepared:
         np.pad(stretch.counts, padding),
         np.pad(fit.weight, padding),
         Response(eta, edges[[0, -1]], np.array(REACH), np.asarray(fit.tails.length)),
-        *eta_tables,
+        eta_precision,
+        eta_step,
+        eta_drag,
         AtomPrior(
             np.array(alpha),
             np.array(theta),
@@ -146,7 +151,7 @@ def _eta_model(
 def _background(fit: Fit) -> Background:
     """A tree centred on the fit's background, and looser wherever that is less well known."""
     stretch = fit.stretch
-    cell_edges = np.linspace(*stretch.edges[[0, -1]], NUM_CELLS + 1)
+    cell_edges = np.linspace(stretch.edges[0], stretch.edges[-1], NUM_CELLS + 1)
     membership = np.diff(ndtr(cell_edges[:, None] - stretch.centres), axis=0) + 1e-12
     membership /= membership.sum(0)
     centre = membership @ fit.background

@@ -120,7 +120,7 @@ def _evaluate(tree: Array, state: State, window: Window) -> tuple[Array, Array, 
 
 
 def _product(vector: Array, matrix: Array) -> Array:
-    """Inside one kernel, a CPU's own product is not vectorised. A GPU's default has three digits."""
+    """In one kernel, a CPU's own product is not vectorised. A GPU's default has three digits."""
 
     def row_by_row() -> Array:
         total = jnp.zeros_like(matrix[0])

@@ -104,8 +104,8 @@ class Window(NamedTuple):
         log_mass = jnp.log(prior.alpha / (self.length * area)) - area / prior.theta
         return jnp.where(allowed, log_mass, -jnp.inf)
 
-    def log_intensity(self, atoms: Float[Array, "3 *shape"]) -> Float[Array, "*shape"]:
-        area, position, broadening = atoms
+    def log_intensity(self, atom: Array) -> Array:
+        area, position, broadening = atom
         return self.log_mass(area, position) + self.atom_prior.widths.log_density(broadening)
 
 
