@@ -286,3 +286,40 @@ def test_intervals_and_probabilities_are_calibrated():
     likely, sure = reliability.iloc[-2], reliability.iloc[-1]
     assert abs(likely["real"] - likely["stated"]) < 3 * (0.16 / likely["peaks"]) ** 0.5
     assert sure["real"] > 0.98
+
+
+@pytest.mark.parametrize("background", [0.0, 3.0])
+def test_the_first_and_last_peaks_are_not_taken_for_thresholds(background):
+    lines = {408: 5e4, 480: 5000, 552: 5e4}
+    assert_finds(fit_spectrum(simulated(lines, background, fwhm=lambda _: 3.5)), lines, 3.5)
+
+
+@pytest.mark.parametrize("fwhm", [13.0, 25.0])
+def test_one_line_may_fill_much_of_the_spectrum(fwhm):
+    assert_finds(fit_spectrum(simulated({490: 5e4}, fwhm=lambda _: fwhm)), {490: 5e4}, fwhm)
+
+
+@pytest.mark.parametrize(("fwhm", "plateau", "area"), [(46, 2000, 1e6), (8, 100, 1e4)])
+def test_a_compton_edge_is_not_a_peak(fwhm, plateau, area):
+    centres = np.arange(1000.0)
+    continuum = 3 + plateau * stats.norm.cdf((477 - centres) * 2.355 / (0.85 * fwhm))
+    spectrum = simulated({662: area}, continuum, centres, lambda _: fwhm)
+    assert_finds(fit_spectrum(spectrum), {662: area}, fwhm)
+
+
+def test_zeros_between_narrow_lines_are_not_dead_channels():
+    lines = dict.fromkeys(np.arange(420, 440, 2.4), 1e5)
+    result = fit_spectrum(simulated(lines, 0.0, fwhm=lambda _: 0.52))
+    assert "dead" not in warnings_of(result)
+    assert_finds(result, lines)
+
+
+def test_a_jump_in_the_channels_width_is_refused():
+    centres = np.cumsum(np.repeat([0.5, 2], 200))
+    with pytest.raises(InputError, match="width jumps at 100"):
+        fit_spectrum(simulated({}, centres=centres))
+
+
+def test_events_with_no_clear_line_need_the_resolution():
+    with pytest.raises(InputError, match="Give the FWHM"):
+        fit_spectrum(events()[:300])

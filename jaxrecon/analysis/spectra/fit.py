@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 import xarray as xr
@@ -75,6 +75,7 @@ def fit_spectrum(
     )
     first, stop = measured.channel_range(energy_range)
     ends = measured.energy(np.array([first, stop]) - 0.5)
+    lines = np.ravel(lines).tolist()
     for line in lines:
         require(
             bool(ends[0] <= line <= ends[1]),
@@ -93,8 +94,16 @@ def fit_spectrum(
     progress("Summing up")
     segments, peaks = _joined(analysed)
     low, high = np.where(measured.trimmed, _THRESHOLD_CLEARANCE, _END_CLEARANCE)
-    peaks = [peak for peak in peaks if low < peak.centre < layout.edges[-1] - high]
+    clear = [low < peak.centre < layout.edges[-1] - high for peak in peaks]
     groups, converged = Groups(measured, layout, segments), all(part.converged for part in analysed)
+    warnings = measured.warnings + _warnings(groups, analysed, sampler, fwhm)
+    warnings += [
+        f"A bump at {groups.energy(np.array(peak.centre)):.1f} is too near the spectrum's end to "
+        "be told from its threshold, so it is not listed."
+        for peak, listed in zip(peaks, clear, strict=True)
+        if not listed and peak.probability > 0.9
+    ]
+    peaks = list(compress(peaks, clear))
     unused = ("centre", "shift") if method == "auto" else ()
     settings = {name: value for name, value in vars(sampler).items() if name not in unused}
     attrs = {
@@ -103,7 +112,7 @@ def fit_spectrum(
         "method": method,
         "seed": seed,
         "converged": int(converged),
-        "warnings": as_json(measured.warnings + _warnings(groups, analysed, sampler, fwhm)),
+        "warnings": as_json(warnings),
         "energy_unit": measured.unit,
         "energy_range": ends,
         "r_hat": max(part.r_hat for part in analysed),
@@ -129,7 +138,7 @@ def fit_spectrum(
         "curves": groups.curves(first, stop),
         "observed_data": groups.observed(first, stop),
     }
-    if len(lines):
+    if lines:
         datasets["lines"] = groups.lines(lines, np.random.default_rng(seed))
     return xr.DataTree.from_dict(datasets)
 
@@ -137,7 +146,12 @@ def fit_spectrum(
 def _resolution(measured: Measured, fwhm: float | Sequence[float] | None) -> Resolution:
     resolution = learn_resolution(measured.counts, measured.zero)
     if fwhm is None:
+        require(
+            measured.events is None or resolution.num_lines > 0,
+            "No line among the events is clear enough to show the resolution. Give the FWHM.",
+        )
         return resolution
+    require(np.size(fwhm) > 0, "fwhm is empty. Give one FWHM, or leave it out.")
     terms, channels = np.atleast_1d(fwhm).astype(float), resolution.channels
     squares = polyval(measured.energy(channels), terms * abs(terms) if terms.size == 1 else terms)
     squares /= (measured.energy(channels + 0.5) - measured.energy(channels - 0.5)) ** 2

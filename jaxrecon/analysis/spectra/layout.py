@@ -55,7 +55,7 @@ class Layout:
 
     def windows(self, low: float, high: float) -> list[Span]:
         """Overlapping windows whose cores divide the positions from `low` to `high` evenly."""
-        starts = self._bin_starts()
+        starts = self.bin_starts(0, len(self.counts))
         edges, num_bins = self.edges[starts], len(starts) - 1
         first, last = np.searchsorted(edges, [low, high])
         first, last = max(first - _MARGIN, 0), min(last + _MARGIN, num_bins)
@@ -71,10 +71,10 @@ class Layout:
             for offset, core in zip(offsets, pairwise(bounds), strict=True)
         ]
 
-    def _bin_starts(self) -> np.ndarray:
-        """Channels much finer than a line tell no more, so they are summed."""
-        following = np.searchsorted(self.edges, self.edges + _LEAST_BIN).tolist()
-        starts = [0]
-        while following[starts[-1]] < len(self.edges):
+    def bin_starts(self, first: int, stop: int, width: float = _LEAST_BIN) -> np.ndarray:
+        """Channels much finer than a line tell no more, so they are summed to at least `width`."""
+        following = np.searchsorted(self.edges, self.edges + width).tolist()
+        starts = [first]
+        while following[starts[-1]] <= stop:
             starts.append(following[starts[-1]])
-        return np.array([*(starts[:-1] or starts), len(self.counts)])
+        return np.array([*(starts[:-1] or starts), stop])

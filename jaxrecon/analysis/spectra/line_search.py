@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from jaxrecon.analysis.spectra import misfit
+from jaxrecon.analysis.spectra import compton_edges, misfit
 from jaxrecon.analysis.spectra.rough_fit import KIND_SDS, KIND_SHARES, WIDTH, Fit
 from jaxrecon.spectrum.collapsed.model import BROAD, NARROW, ORDINARY
 from jaxrecon.spectrum.response import standard_line
@@ -105,6 +105,17 @@ def with_odd_widths_explained(fit: Fit, tried: list[float]) -> Fit:
     return fit
 
 
+def with_shoulders_explained(fit: Fit, tried: list[float]) -> Fit:
+    """`tried` grows."""
+    for place in compton_edges.shoulders(fit)[::-1]:
+        if all(abs(place - other) > 3 for other in tried):
+            tried.append(place)
+            rival = compton_edges.with_edge(fit, place).improved()
+            if penalised_cost(rival) + LINE_COST / 2 < penalised_cost(fit):
+                fit = rival
+    return fit
+
+
 def seeded(fit: Fit, shape_error: float) -> Fit:
     """With the obvious lines, before they can lift the background."""
     fit = with_new_lines(misfit.reweighted(fit, 0, 0.02), 25, refit=False)
@@ -113,11 +124,13 @@ def seeded(fit: Fit, shape_error: float) -> Fit:
 
 def search(fit: Fit, shape_error: float, num_rounds: int = 14, widths_known: bool = True) -> Fit:
     """Alternate between choosing the lines and learning the background's roughness and noise."""
-    tried: list[float] = []
+    widths_tried: list[float] = []
+    edges_tried: list[float] = []
     for _ in range(num_rounds):
         fit = before = without_weak_lines(fit.improved())
         if widths_known:
-            fit = with_odd_widths_explained(fit, tried)
+            fit = with_shoulders_explained(fit, edges_tried)
+            fit = with_odd_widths_explained(fit, widths_tried)
         for _ in range(2):
             fit = misfit.resmoothed(fit).improved(2)
         fit = misfit.reweighted(fit, shape_error, misfit.channel_error(fit)).improved(2)
@@ -125,4 +138,5 @@ def search(fit: Fit, shape_error: float, num_rounds: int = 14, widths_known: boo
         change = np.log([*(fit.roughness / before.roughness), *(fit.weight / before.weight)])
         if len(fit.kinds) == len(before.kinds) and abs(change).max() < 0.4:
             break
-    return without_weak_lines(fit.improved())
+    fit = without_weak_lines(fit.improved())
+    return with_shoulders_explained(fit, []) if widths_known else fit

@@ -1,7 +1,6 @@
 """The channels that hold a spectrum, without its threshold and overflow."""
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 
 def live_range(counts: np.ndarray) -> tuple[int, int, int | None]:
@@ -18,16 +17,21 @@ def live_range(counts: np.ndarray) -> tuple[int, int, int | None]:
 
 
 def _dead_channels(counts: np.ndarray) -> int:
-    """How many channels pass before the counts have risen from nothing to a lasting level."""
-    span = min(max(len(counts) // 64, 24), len(counts) // 2)
-    ahead = np.lib.stride_tricks.sliding_window_view(counts[: len(counts) // 2 + span], span)
-    total = np.cumsum(counts[: len(ahead)])
-    first = int(np.argmax(total > max(3, 0.02 * np.median(ahead[np.argmax(total > 3)]))))
-    level = np.quantile(ahead[first], 0.4)
-    if level < 2 or (counts[0] > 0.25 * level and counts[1] > 0.25 * level):
+    """How many channels pass before the counts have risen from nothing to a lasting level.
+
+    A peak also rises from nothing, but does not last.
+    """
+    span = max(len(counts) // 32, 12)
+    filled = int(np.argmax(np.cumsum(counts) > 3))
+    spans = counts[filled : filled + 5 * span]
+    if len(spans) < 5 * span:
         return 0
-    risen = first + int(np.argmax(counts[first:] >= 0.8 * level))
-    return risen + 1
+    level = np.median(spans.reshape(5, span)[1:], axis=1).min()
+    if level < 2 or counts[:2].min() > 0.25 * level:
+        return 0
+    first = int(np.argmax(counts > 0.1 * level))
+    near = min(np.quantile(counts[first : first + max(span // 2, 12)], 0.4), 3 * level)
+    return first + int(np.argmax(counts[first:] >= 0.8 * near)) + 1
 
 
 def without_gaps(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -35,9 +39,9 @@ def without_gaps(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     live, empty = np.flatnonzero(counts), np.flatnonzero(counts == 0)
     if not live.size:
         return counts, live
-    after = np.searchsorted(live, empty)
-    rims = np.append(counts[live], 0)[[after - 1, after]]
-    dead = empty[(rims.min(0) > 25) & (median_filter(counts, 101)[empty] > 25)]
+    # Between two lines the counts slope down to zero. Around a hole they are level.
+    rims = np.pad(counts[live], 2)[np.searchsorted(live, empty) + np.arange(4)[:, None]]
+    dead = empty[(rims.min(0) > 25) & (rims.max(0) < 2.5 * rims.min(0))]
     filled = counts.copy()
     filled[dead] = np.interp(dead, live, counts[live]).round()
     return filled, dead

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
+from scipy.ndimage import median_filter
 
 from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.live_range import live_range, without_gaps
-from jaxrecon.io.errors import listing
+from jaxrecon.io.errors import InputError, listing
 from jaxrecon.io.spectrum import checked_spectrum
 
 MIN_CHANNELS = 16
@@ -41,6 +42,14 @@ class Measured:
                 "The spectrum has no energy calibration, so it is analysed in channels."
             )
         energies = spectrum["energy" if unit == "keV" else "channel"].values.astype(float)
+        widths = median_filter(np.diff(energies), 9, mode="nearest")
+        jumps = np.flatnonzero(abs(np.diff(np.log(widths))) > 0.4)
+        if jumps.size:
+            raise InputError(
+                f"{attrs.get('file', 'The spectrum')}: the channels' width jumps at "
+                f"{energies[jumps[0] + 1]:g} keV. Analyse each side as a spectrum of its own, or "
+                "give the energies with more digits."
+            )
         start, stop, overflow = live_range(spectrum.values)
         if overflow is not None:
             warnings.append(
@@ -86,6 +95,7 @@ class Measured:
         """The first channel whose centre is in the range, and the one past the last."""
         if energy_range is None:
             return 0, len(self.counts)
+        require(np.shape(energy_range) == (2,), f"The range is {energy_range}. Give its two ends.")
         low, high = energy_range
         name, unit = self.attrs.get("file", "The spectrum"), self.unit.replace("nel", "nels")
         require(low < high, f"The range is {low:g} to {high:g}. Give a low end, then a higher one.")
@@ -109,9 +119,10 @@ class Measured:
 def _histogram(events: np.ndarray, warnings: list[str]) -> xr.DataArray:
     """Channels far finer than a line. Rounded energies keep their own grid, or it would beat."""
     low, high = np.quantile(events, [0.001, 0.999], method="nearest")
-    near = (events >= low - 3 * (high - low)) & (events <= high + 3 * (high - low))
+    near = (events >= low - 100 * (high - low)) & (events <= high + 100 * (high - low))
     if not near.all():
-        warnings.append(f"{(~near).sum():,} events lie far from all others, and are left out.")
+        far = listing(f"{energy:g}" for energy in events[~near])
+        warnings.append(f"The events at {far} keV lie far from all others, and are left out.")
     values = np.unique(events[near])
     require(
         len(values) >= MIN_CHANNELS, f"The events have under {MIN_CHANNELS} different energies."
@@ -122,7 +133,8 @@ def _histogram(events: np.ndarray, warnings: list[str]) -> xr.DataArray:
         indices = np.append(0, np.cumsum(steps.round()))
         centres = np.interp(np.arange(indices[-1] + 1), indices, values)
     else:
-        centres = values[0] + (np.arange(_EVENT_CHANNELS) + 0.5) * extent / _EVENT_CHANNELS
+        size = int(_EVENT_CHANNELS * np.clip(extent / (10 * (high - low) or extent), 1, 8))
+        centres = values[0] + (np.arange(size) + 0.5) * extent / size
     channel = np.searchsorted((centres[1:] + centres[:-1]) / 2, events[near])
     counts = np.bincount(channel, minlength=len(centres))
     return checked_spectrum(xr.DataArray(counts, coords={"energy": centres}))

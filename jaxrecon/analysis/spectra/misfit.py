@@ -9,7 +9,7 @@ from scipy.special import softmax
 from jaxrecon.analysis.spectra.rough_fit import MASSES, Fit
 from jaxrecon.spectrum.collapsed.model import ORDINARY
 
-ERROR_LADDER = np.append(0, np.geomspace(3e-4, 0.05, 24))
+ERROR_LADDER = np.append(0, np.geomspace(1e-5, 0.05, 40))
 _LEAST_ERROR = 0.003
 _TAIL_ERROR = 0.15  # Of the tails' share: real tails are not quite exponential.
 _MAX_ROUGHNESS = 0.08  # Any more, and the spline could pass for a line.
@@ -28,6 +28,9 @@ def reweighted(fit: Fit, shape_error: float, channel_error: float) -> Fit:
     tails = fit.shape[MASSES].sum()
     ordinary = max(shape_error, _TAIL_ERROR * tails / (1 + tails))
     errors = np.maximum(_BROAD_ERROR * (fit.kinds != ORDINARY), ordinary)
+    errors = np.maximum(
+        errors, 0.6 * np.interp(fit.atoms[1], fit.stretch.centres, fit.stretch.skew)
+    )
     extra = profile_envelope(fit, errors) ** 2 + (channel_error * fit.background) ** 2
     return replace(fit, weight=fit.expected / (fit.expected + extra))
 

@@ -39,12 +39,15 @@ def run_published(
     progress: Callable[[str], object],
 ) -> Analysed:
     """The sampler's positions are channels from the lower edge of `first`."""
-    model = _model(measured, layout, first, stop, settings)
+    starts = np.arange(first, stop + 1)
+    if measured.events is not None:  # Their channels are needlessly fine.
+        starts = layout.bin_starts(first, stop, 0.25)
+    model = _model(measured, layout, starts, settings)
     keys = jr.split(key_from(seed), settings.num_chains or 2)
     thin = (settings.max_sweeps or 30_000) // (_CHUNK * _NUM_CHUNKS)
     # A CPU's cores take a chain each; an accelerator takes all in one batch.
     groups = list(keys[:, None]) if on_cpu() else [keys]
-    edges = to_device(np.arange(stop - first + 1))
+    edges = to_device(starts - first)
     states, chunks = [_init(group, model) for group in groups], []
     with ThreadPoolExecutor() as pool:
         for chunk in range(_NUM_CHUNKS):
@@ -59,15 +62,16 @@ def run_published(
         lambda *parts: np.concatenate(parts, 1), *chunks[_NUM_CHUNKS // 3 :]
     )
     segment = _segment(
-        layout, first, stop, model, draws, sigma, background, thin * _CHUNK * _NUM_CHUNKS, seed
+        layout, starts, model, draws, sigma, background, thin * _CHUNK * _NUM_CHUNKS, seed
     )
     return analyse(segment, settings.min_ess)
 
 
 def _model(
-    measured: Measured, layout: Layout, first: int, stop: int, settings: Gibbs
+    measured: Measured, layout: Layout, starts: np.ndarray, settings: Gibbs
 ) -> published.Model:
-    size, resolution, counts = stop - first, layout.resolution, layout.counts[first:stop]
+    first, size = starts[0], int(np.ptp(starts))
+    resolution, counts = layout.resolution, layout.stretch(starts).counts
     require(size >= MIN_CHANNELS, f"The range has {size} channels. Give at least {MIN_CHANNELS}.")
     require(counts.sum() < 2**31, "The range has 2^31 counts or more. Narrow it, or use auto.")
     nodes, span = first - 0.5 + np.array([0, size / 2, size]), to_device([0, size])
@@ -82,12 +86,14 @@ def _model(
     centre: Any = None
     if callable(settings.centre):
         edges = measured.energy(first - 0.5 + np.linspace(0, size, _NUM_CELLS + 1))
-        centre = np.diff(edges) * settings.centre((edges[1:] + edges[:-1]) / 2)
+        centre = np.asarray(settings.centre((edges[1:] + edges[:-1]) / 2))
         require(
-            bool(((centre > 0) & (centre < np.inf)).all()), "centre must be positive and finite."
+            centre.shape == (_NUM_CELLS,) and bool(((centre > 0) & (centre < np.inf)).all()),
+            "centre must give a positive, finite number for each energy.",
         )
+        centre = centre * np.diff(edges)
     elif settings.centre == "steps":
-        background = size * max(np.median(counts), 1)
+        background = len(counts) * max(np.median(counts), 1)
         peaks = max(counts.sum() - background, 1)
         height = (
             max(resolution.shape(nodes[1]).mean[STEPS][0], 1e-4)
@@ -98,7 +104,7 @@ def _model(
         )
         centre = published.StepsBelowPeaks(to_device(np.ones(_NUM_CELLS)), span, to_device(height))
 
-    data: dict[str, Any] = {"edges": np.arange(size + 1), "counts": counts}
+    data: dict[str, Any] = {"edges": starts - first, "counts": counts}
     if measured.events is not None and counts.sum() <= _MAX_EVENTS:
         events = measured.channel(measured.events) - first + 0.5
         data = {"events": events[(events > -1e-3) & (events < size + 1e-3)].clip(0, size)}
@@ -136,8 +142,7 @@ def _advance(
 
 def _segment(
     layout: Layout,
-    first: int,
-    stop: int,
+    starts: np.ndarray,
     model: published.Model,
     draws: Any,
     sigma: np.ndarray,
@@ -145,20 +150,18 @@ def _segment(
     num_sweeps: int,
     seed: int,
 ) -> Segment:
-    stretch, channel = (
-        layout.stretch(np.arange(first, stop + 1)),
-        first - 0.5 + draws.position.astype(float),
-    )
+    stretch, first, stop = layout.stretch(starts), starts[0], starts[-1]
+    channel = first - 0.5 + draws.position.astype(float)
     ends = stretch.edges[[0, -1]]
     # Eq. 7 gives shares of the counts. Their expected total is uncertain too.
     total = np.random.default_rng(seed).gamma(stretch.counts.sum(), size=(*sigma.shape[:2], 1))
     position, sigma = layout.position(channel), sigma / layout.resolution.sigma(channel)
     area = np.where(total * draws.peak_share > 0.01, total * draws.peak_share, 0)
     fitted = model.response._replace(eta=draws.eta.mean((0, 1))).sigma(
-        np.arange(stop - first) + 0.5
+        (starts[1:] + starts[:-1]) / 2 - first
     )
     widths = np.diff(stretch.edges)
-    usual_sigma = np.asarray(fitted) * widths
+    usual_sigma = np.asarray(fitted) * widths / stretch.channels
     # The tree's cells are equal in channels, and a segment's in position.
     cell_edges = layout.channel(np.linspace(ends[0], ends[1], _NUM_CELLS + 1)) - first + 0.5
     cell = np.clip(cell_edges * _NUM_CELLS / (stop - first), 0, _NUM_CELLS - 1e-9)
@@ -169,7 +172,7 @@ def _segment(
         ends[0],
         ends[1],
         stretch,
-        np.ones(stop - first),
+        np.ones(len(widths)),
         whole_areas(area, position, sigma, ends, None),
         position,
         sigma,

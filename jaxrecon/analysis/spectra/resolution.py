@@ -86,7 +86,7 @@ def learn_resolution(counts: np.ndarray, zero: float) -> Resolution:
 
 def find_bumps(counts: np.ndarray) -> list[Bump]:
     """Maxima over place and scale of the smoothed counts' curvature, the finest where they nest."""
-    scales = 0.9 * 1.25 ** np.arange(int(np.log(max(len(counts) / 14, 2)) / np.log(1.25)))
+    scales = 0.9 * 1.25 ** np.arange(int(np.log(max(len(counts) / 5, 2)) / np.log(1.25)))
     height, score = np.zeros((2, len(scales), len(counts)))
     for row, scale in enumerate(scales):
         half = int(4 * scale) + 1
@@ -176,7 +176,9 @@ def _fit_curve(
     shares = np.geomspace(0.003, 0.98, 30), np.linspace(0, 0.9, 16) ** 2
     shares = np.append(shares[0][:19], np.linspace(0.14, 0.98, 22)), shares[1]
     noise, drift = (share.ravel() for share in np.meshgrid(*shares))
-    spacing = np.gradient(shares[0])[np.searchsorted(shares[0], noise)] / noise
+    spacing = np.gradient(shares[0])[np.searchsorted(shares[0], noise)] / np.sqrt(
+        noise * (1 - noise)
+    )
     noise, drift, spacing = (values[noise + drift <= 1] for values in (noise, drift, spacing))
     implied = seen - log_form(place)
     # Each form is tried at the level of each line, and then settles among the lines near it.
@@ -189,8 +191,8 @@ def _fit_curve(
     trust = np.minimum(score / 12, 1)
     outlier = np.where(residual > 0, 2 + 3 * trust, 2 + 8 * trust**2)
     log_odds = np.logaddexp(-0.5 * residual**2, -outlier).sum(-1)
-    # Electronic noise is about a channel wide, whatever the detector.
-    log_odds -= 0.5 * ((level + 0.5 * np.log(noise)[:, None] - 0.3) / 0.9) ** 2
+    # Electronic noise is most often about a channel wide, whatever the detector.
+    log_odds -= np.log1p((level + 0.5 * np.log(noise)[:, None] - 0.3) ** 2)
     log_odds += (np.log(spacing) - 3 * drift)[:, None]
     form, start = np.unravel_index(log_odds.argmax(), log_odds.shape)
     agree = abs(residual[form, start]) < 3

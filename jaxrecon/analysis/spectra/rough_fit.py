@@ -53,6 +53,11 @@ class Stretch:
         return (self.edges[1:] + self.edges[:-1]) / 2
 
     @cached_property
+    def skew(self) -> np.ndarray:
+        """How much sigma changes across a sigma. Measuring in sigmas distorts a line so much."""
+        return abs(np.gradient(np.log(self.channels / np.diff(self.edges)), self.centres))
+
+    @cached_property
     def knots(self) -> np.ndarray:
         pieces = max(len(self.counts) // KNOT_BINS, 1)
         return self.edges[0] + np.ptp(self.edges) / pieces * np.arange(-3, pieces + 4)
@@ -82,6 +87,7 @@ class Fit:
     shape: np.ndarray
     atoms: np.ndarray  # Rows of area, position and broadening.
     kinds: np.ndarray
+    edge_factor: np.ndarray | float = 1.0  # Compton edges, too sharp for the spline.
 
     @staticmethod
     def empty(stretch: Stretch, shape_prior: Gaussian) -> "Fit":
@@ -134,7 +140,8 @@ class Fit:
 
     @cached_property
     def smooth(self) -> np.ndarray:
-        return self.stretch.channels * np.exp(np.clip(self.stretch.basis @ self.spline, -12, 30))
+        log_rate = np.clip(self.stretch.basis @ self.spline, -12, 30)
+        return self.stretch.channels * self.edge_factor * np.exp(log_rate)
 
     @cached_property
     def background(self) -> np.ndarray:
