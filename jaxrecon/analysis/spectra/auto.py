@@ -82,7 +82,9 @@ def _run_group(
         for row, model in enumerate(models):
             if row not in analysed or not analysed[row].converged:
                 kept = collapsed.Draws(*(part[row, :, _WARM_UP:] for part in draws))
-                analysed[row] = analyse(_segment(model, kept, spent), settings.min_ess)
+                analysed[row] = analyse(
+                    _segment(model, kept, spent), layout.listed, settings.min_ess
+                )
         shortfall = settings.min_ess / min(done.ess for done in analysed.values())
         wanted = int(thin * np.clip(2.5 * shortfall, 3, 6))
         left = ((settings.max_sweeps or _BUDGET) - spent) // _NUM_DRAWS

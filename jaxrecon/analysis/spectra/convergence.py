@@ -17,11 +17,15 @@ class Analysed(NamedTuple):
     converged: bool
 
 
-def analyse(segment: Segment, min_ess: float) -> Analysed:
+def analyse(segment: Segment, listed: tuple[float, float], min_ess: float) -> Analysed:
     low, high = segment.low - SEAM, segment.high + SEAM
     peaks = [peak for peak in find_peaks(segment) if low < peak.centre < high]
     inside = (segment.stretch.centres > low) & (segment.stretch.centres < high)
-    figures = [peak.mixing for peak in peaks if peak.probability > 0.4]
+    figures = [
+        peak.mixing
+        for peak in peaks
+        if peak.probability > 0.4 and listed[0] < peak.centre < listed[1]
+    ]
     r_hats, sizes = zip(*figures, mixing(segment.background @ inside), strict=True)
     passed = max(r_hats) <= MAX_R_HAT and min(sizes) >= min_ess
     return Analysed(segment, peaks, max(r_hats), min(sizes), passed)

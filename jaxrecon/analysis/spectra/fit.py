@@ -28,7 +28,6 @@ from jaxrecon.analysis.spectra.window_model import NUM_SLOTS
 from jaxrecon.spectrum.response import FWHM_PER_SIGMA
 
 _MAX_RESIDUAL = 6.0
-_THRESHOLD_CLEARANCE, _END_CLEARANCE = 5.0, 0.5  # In sigmas. Nearer, a peak may be the edge itself.
 
 
 @ThreadpoolController().wrap(
@@ -84,7 +83,7 @@ def fit_spectrum(
         )
 
     progress("Learning the resolution")
-    layout = Layout(measured.counts, measured.zero, _resolution(measured, fwhm))
+    layout = Layout(measured.counts, measured.zero, _resolution(measured, fwhm), measured.trimmed)
     if method == "auto":
         spans = layout.windows(*layout.edges[[first, stop]])
         analysed = run_auto(layout, spans, sampler, seed, progress)
@@ -93,8 +92,7 @@ def fit_spectrum(
 
     progress("Summing up")
     segments, peaks = _joined(analysed)
-    low, high = np.where(measured.trimmed, _THRESHOLD_CLEARANCE, _END_CLEARANCE)
-    clear = [low < peak.centre < layout.edges[-1] - high for peak in peaks]
+    clear = [layout.listed[0] < peak.centre < layout.listed[1] for peak in peaks]
     groups, converged = Groups(measured, layout, segments), all(part.converged for part in analysed)
     warnings = measured.warnings + _warnings(groups, analysed, sampler, fwhm)
     warnings += [

@@ -32,6 +32,13 @@ class Layout:
     counts: np.ndarray
     zero: float
     resolution: Resolution
+    thresholds: tuple[bool, bool] = (False, False)  # Whether the counts stop short at each end.
+
+    @property
+    def listed(self) -> tuple[float, float]:
+        """The positions of peaks that can be told from an end."""
+        low, high = np.where(self.thresholds, 5.0, 0.5)
+        return low, self.edges[-1] - high
 
     @cached_property
     def edges(self) -> np.ndarray:

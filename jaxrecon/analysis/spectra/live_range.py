@@ -30,7 +30,7 @@ def _dead_channels(counts: np.ndarray) -> int:
     if level < 2 or counts[:2].min() > 0.25 * level:
         return 0
     first = int(np.argmax(counts > 0.1 * level))
-    near = min(np.quantile(counts[first : first + max(span // 2, 12)], 0.4), 3 * level)
+    near = min(np.quantile(counts[first : first + max(span // 2, 24)], 0.4), 10 * level)
     return first + int(np.argmax(counts[first:] >= 0.8 * near)) + 1
 
 

@@ -64,7 +64,7 @@ def run_published(
     segment = _segment(
         layout, starts, model, draws, sigma, background, thin * _CHUNK * _NUM_CHUNKS, seed
     )
-    return analyse(segment, settings.min_ess)
+    return analyse(segment, layout.listed, settings.min_ess)
 
 
 def _model(

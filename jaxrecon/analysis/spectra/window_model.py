@@ -82,7 +82,7 @@ def prepare(layout: Layout, span: Span) -> Prepared:
     padding = (0, WINDOW_BINS - len(stretch.counts))
     # Of a few lines a window, over the range of their log areas.
     theta = stretch.counts.sum() + 100
-    alpha = (1 + len(fit.kinds)) / 6
+    alpha = (1 + len(fit.kinds)) / 5
     window = Window(
         np.pad(edges, padding, mode="edge"),
         np.pad(stretch.counts, padding),
@@ -166,7 +166,7 @@ def _background(fit: Fit) -> Background:
     below = child_sums(np.eye(NUM_CELLS))
     fwhms = below.sum((1, 2)) * (cell_edges[1] - cell_edges[0]) / FWHM_PER_SIGMA
     # The paper's a_m = 6^m, for a region of 200 FWHM.
-    variance = np.minimum(3 * fit_variance + 2 / (6 * (200 / fwhms) ** np.log2(6)), 1)
+    variance = np.minimum(2 * fit_variance + 2 / (6 * (200 / fwhms) ** np.log2(6)), 1)
 
     by_split = below[:, 0] * (1 - left[:, None]) - below[:, 1] * left[:, None]
     slopes = (np.vstack([np.ones(NUM_CELLS), by_split]) * centre) @ blur
