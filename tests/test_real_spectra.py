@@ -1,7 +1,8 @@
-"""Measured spectra at default settings."""
+"""Measured spectra with known lines."""
 
 import pytest
 
+from jaxrecon import Gibbs
 from real_spectra import analyse, iaea_score, listed_peaks
 
 pytestmark = pytest.mark.usefixtures("data")
@@ -17,7 +18,9 @@ def test_straight():
 
 @pytest.mark.parametrize("name", ["ADD1N1", "ADD1N3"])
 def test_doublets(name):
-    score = iaea_score(name, energy_range=(100, 3300))  # The scorer ignores the rest.
+    score = iaea_score(
+        name, sampler=Gibbs(max_sweeps=600)
+    )  # The X-rays would take most of a minute.
     assert score["strong_pairs_resolved"] >= 8
     assert score["false_hits"] <= 6
 
