@@ -1,4 +1,4 @@
-"""Bayesian source reconstruction in JAX.
+"""Bayesian source reconstruction and spectrum analysis in JAX.
 
 Names load on first use, so that importing the package does not import JAX.
 """

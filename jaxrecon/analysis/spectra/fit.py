@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import compress, pairwise
+from itertools import pairwise
 
 import numpy as np
 import xarray as xr
@@ -13,8 +13,9 @@ from jaxrecon.analysis.methods import check_method, silent
 from jaxrecon.analysis.results import FORMAT_VERSION, as_json, versions
 from jaxrecon.analysis.runs import key_from
 from jaxrecon.analysis.settings import require
+from jaxrecon.analysis.spectra import checks
 from jaxrecon.analysis.spectra.auto import run_auto
-from jaxrecon.analysis.spectra.convergence import MAX_R_HAT, SEAM, Analysed
+from jaxrecon.analysis.spectra.convergence import SEAM, Analysed
 from jaxrecon.analysis.spectra.groups import Groups
 from jaxrecon.analysis.spectra.layout import Layout
 from jaxrecon.analysis.spectra.measured import Measured
@@ -24,15 +25,11 @@ from jaxrecon.analysis.spectra.resolution import Resolution, learn_resolution
 from jaxrecon.analysis.spectra.rough_fit import Gaussian
 from jaxrecon.analysis.spectra.segment import Segment
 from jaxrecon.analysis.spectra.settings import Gibbs
-from jaxrecon.analysis.spectra.window_model import NUM_SLOTS
 from jaxrecon.spectrum.response import FWHM_PER_SIGMA
 
-_MAX_RESIDUAL = 6.0
 
-
-@ThreadpoolController().wrap(
-    limits=1, user_api="blas"
-)  # On such small matrices, threads only spin.
+# On matrices as small as the rough fits', BLAS threads only spin.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
 def fit_spectrum(
     spectrum: xr.DataArray,
     *,
@@ -92,16 +89,17 @@ def fit_spectrum(
 
     progress("Summing up")
     segments, peaks = _joined(analysed)
-    clear = [layout.listed[0] < peak.centre < layout.listed[1] for peak in peaks]
-    groups, converged = Groups(measured, layout, segments), all(part.converged for part in analysed)
-    warnings = measured.warnings + _warnings(groups, analysed, sampler, fwhm)
-    warnings += [
-        f"A bump at {groups.energy(np.array(peak.centre)):.1f} is too near the spectrum's end to "
-        "be told from its threshold, so it is not listed."
-        for peak, listed in zip(peaks, clear, strict=True)
-        if not listed and peak.probability > 0.9
+    low, high = layout.listed
+    if method == "published":  # Its atoms cannot leave the range, so they gather at its ends.
+        low, high = max(low, layout.edges[first] + 0.5), min(high, layout.edges[stop] - 0.5)
+    groups = Groups(measured, layout, segments)
+    warnings = [
+        *measured.warnings,
+        *(checks.assumed_resolution(layout) if fwhm is None else []),
+        *checks.doubtful_windows(groups, analysed, sampler.min_ess),
+        *checks.unlisted_bumps(groups, [peak for peak in peaks if not low < peak.centre < high]),
     ]
-    peaks = list(compress(peaks, clear))
+    peaks = [peak for peak in peaks if low < peak.centre < high]
     unused = ("centre", "shift") if method == "auto" else ()
     settings = {name: value for name, value in vars(sampler).items() if name not in unused}
     attrs = {
@@ -109,7 +107,7 @@ def fit_spectrum(
         "kind": "spectrum",
         "method": method,
         "seed": seed,
-        "converged": int(converged),
+        "converged": int(all(part.converged for part in analysed)),
         "warnings": as_json(warnings),
         "energy_unit": measured.unit,
         "energy_range": ends,
@@ -181,35 +179,3 @@ def _joined(analysed: list[Analysed]) -> tuple[list[Segment], list[Peak]]:
         [replace(part.segment, low=low, high=high) for part, (low, high) in parts],
         [peak for part, (low, high) in parts for peak in part.peaks if low <= peak.centre < high],
     )
-
-
-def _warnings(groups: Groups, analysed: list[Analysed], sampler: Gibbs, fwhm: object) -> list[str]:
-    warnings, unit = [], groups.measured.unit.replace("nel", "nels")
-    if fwhm is None and not groups.layout.resolution.num_lines:
-        assumed = FWHM_PER_SIGMA * groups.layout.resolution.sigma(np.zeros(1))[0]
-        warnings.append(
-            "No line is clear enough to show the resolution, so a FWHM of "
-            f"{assumed:.1f} channels is assumed. Upper limits depend on it: give the FWHM if known."
-        )
-    for segment, _, r_hat, ess, converged in analysed:
-        low, high = groups.energy(np.array([segment.low, segment.high]))
-        if not converged:
-            warnings.append(
-                f"The budget of {segment.num_sweeps:,} sweeps ended before {low:.0f} to {high:.0f} "
-                f"{unit} had converged: R-hat is {r_hat:.3f} (limit {MAX_R_HAT}) and ESS is "
-                f"{ess:.0f} (target {sampler.min_ess:g}). Allow more sweeps."
-            )
-        inside = (segment.stretch.centres > segment.low) & (segment.stretch.centres < segment.high)
-        misfit = np.where(inside, abs(segment.residuals()), 0)
-        if misfit.max() > _MAX_RESIDUAL:
-            place = groups.energy(segment.stretch.centres[np.argmax(misfit > _MAX_RESIDUAL)])
-            warnings.append(
-                f"The model fits poorly near {place:.0f} {unit}, by up to {misfit.max():.0f} "
-                "standard deviations. Look at the residuals before trusting peaks there."
-            )
-        if (segment.area > 0).sum(-1).max() == NUM_SLOTS == segment.area.shape[-1]:
-            warnings.append(
-                f"From {low:.0f} to {high:.0f} {unit} all {NUM_SLOTS} places for lines were used, "
-                "so faint lines may be missing there."
-            )
-    return warnings

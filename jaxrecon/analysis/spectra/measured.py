@@ -79,6 +79,10 @@ class Measured:
         )
 
     @property
+    def units(self) -> str:
+        return "channels" if self.unit == "channel" else self.unit
+
+    @property
     def zero(self) -> float:
         """The channel of zero energy, or the file's first if the calibration puts it too high."""
         zero = -self.energies[0] / (self.energies[1] - self.energies[0])
@@ -97,7 +101,7 @@ class Measured:
             return 0, len(self.counts)
         require(np.shape(energy_range) == (2,), f"The range is {energy_range}. Give its two ends.")
         low, high = energy_range
-        name, unit = self.attrs.get("file", "The spectrum"), self.unit.replace("nel", "nels")
+        name, unit = self.attrs.get("file", "The spectrum"), self.units
         require(low < high, f"The range is {low:g} to {high:g}. Give a low end, then a higher one.")
         first, stop = (
             np.searchsorted(self.energies, low),

@@ -80,9 +80,8 @@ def prepare(layout: Layout, span: Span) -> Prepared:
     shared = ((fit.shapes @ background.coupling) ** 2).sum(1)
     loose_tree = bool((shared > 0.4 * fit.shapes**2 @ background.bin_precision).any())
     padding = (0, WINDOW_BINS - len(stretch.counts))
-    # Of a few lines a window, over the range of their log areas.
     theta = stretch.counts.sum() + 100
-    alpha = (1 + len(fit.kinds)) / 5
+    alpha = (1 + len(fit.kinds)) / 5  # Most visible lines lie within five e-folds of area.
     window = Window(
         np.pad(edges, padding, mode="edge"),
         np.pad(stretch.counts, padding),
