@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import percentile_filter
 from scipy.optimize import least_squares
 from scipy.special import ndtr
 
@@ -10,21 +11,26 @@ from jaxrecon.analysis.spectra.rough_fit import Fit
 
 
 def shoulders(fit: Fit) -> np.ndarray:
-    """The positions of lines that are lower than the continuum, just before it falls steeply."""
-    stretch, (area, position, _) = fit.stretch, fit.atoms
-    density = fit.smooth / np.diff(stretch.edges)
-    before, after = (np.interp(position + side, stretch.centres, density) for side in (-3, 5))
-    return position[(before > 1.5 * after) & (0.4 * area / fit.sigmas < 1.5 * before)]
+    """The positions of lines no higher than the plateau before them, where the continuum falls."""
+    position, before = fit.atoms[1], _plateaus(fit)
+    after = np.interp(position + 5, fit.stretch.centres, fit.smooth / np.diff(fit.stretch.edges))
+    return position[(before > 1.5 * after) & (0.4 * fit.atoms[0] / fit.sigmas < 1.5 * before)]
+
+
+def _plateaus(fit: Fit) -> np.ndarray:
+    """From the counts, since a spline that cannot fall in time sags before the edge."""
+    stretch = fit.stretch
+    plateau = percentile_filter(stretch.counts / np.diff(stretch.edges), 25, 13, mode="nearest")
+    return np.interp(fit.atoms[1] - 6, stretch.centres, plateau)
 
 
 def with_edge(fit: Fit, place: float) -> Fit:
     """The fit with a blurred step just above `place`, instead of the shoulder's lines."""
     stretch, position = fit.stretch, fit.atoms[1]
-    near = np.flatnonzero(abs(stretch.centres - place - 1) < 9)
-    low_lines = (
-        0.4 * fit.atoms[0] / fit.sigmas < 1.5 * (fit.smooth / np.diff(stretch.edges))[near[0]]
-    )
-    shoulder = low_lines & (position > place - 7) & (position < place + 3)
+    low_lines = 0.4 * fit.atoms[0] / fit.sigmas < 1.5 * _plateaus(fit)
+    shoulder = low_lines & (position > place - 14) & (position < place + 3)
+    first = position[shoulder].min(initial=place) - 8
+    near = np.flatnonzero((stretch.centres > first) & (stretch.centres < place + 10))
     continuum = fit.smooth + fit.atoms[0, shoulder] @ fit.shapes[shoulder]
     target = continuum + stretch.counts - fit.expected
     offset, rate = stretch.centres - place, continuum / stretch.channels

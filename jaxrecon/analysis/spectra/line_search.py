@@ -9,7 +9,7 @@ from jaxrecon.spectrum.collapsed.model import BROAD, NARROW, ORDINARY
 from jaxrecon.spectrum.response import standard_line
 
 LINE_COST = 13.0  # In deviance.
-_EDGE_COST = 30.0  # Sharp edges are far rarer than lines.
+_EDGE_COST = 30.0  # A modest step is more often a line on a slope. A cliff is not.
 _KIND_COSTS = -2 * np.log(KIND_SHARES)
 MAX_LINES = 48
 
@@ -112,7 +112,8 @@ def with_shoulders_explained(fit: Fit, tried: list[float]) -> Fit:
         if all(abs(place - other) > 3 for other in tried):
             tried.append(place)
             rival = compton_edges.with_edge(fit, place).improved()
-            if penalised_cost(rival) + _EDGE_COST < penalised_cost(fit):
+            cliff = np.min(rival.edge_factor / fit.edge_factor) < 0.25
+            if penalised_cost(rival) + (0 if cliff else _EDGE_COST) < penalised_cost(fit):
                 fit = rival
     return fit
 

@@ -27,8 +27,9 @@ def _dead_channels(counts: np.ndarray) -> int:
     if len(spans) < 5 * span:
         return 0
     level = np.median(spans.reshape(5, span)[1:], axis=1).min()
-    if level < 2 or counts[:2].min() > 0.25 * level:
-        return 0
+    missing = (level - counts[: np.argmax(counts > 0.25 * level)]).sum()
+    if level < 2 or missing + level * (counts[0] > 0.25 * level > counts[1]) < 12:
+        return 0  # A few empty channels may be chance.
     first = int(np.argmax(counts > 0.1 * level))
     near = min(np.quantile(counts[first : first + max(span // 2, 24)], 0.4), 10 * level)
     return first + int(np.argmax(counts[first:] >= 0.8 * near)) + 1

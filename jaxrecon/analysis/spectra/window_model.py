@@ -144,7 +144,8 @@ def _eta_model(
     by_log_mass = (by_mass + drag.T @ followers) * (fit.shape[MASSES] + masses)[:, None] / 2
     slopes = np.vstack([by_width, by_log_mass])
     step = 0.9 * np.linalg.cholesky(np.linalg.inv((slopes * weight) @ slopes.T + precision))
-    return np.append(np.zeros(3), np.log(masses)), precision, step, np.pad(drag, ((0, 0), (3, 0)))
+    mean = np.append(np.zeros(3), np.log(masses) - sds[3:] ** 2 / 2)  # So `masses` is their mean.
+    return mean, precision, step, np.pad(drag, ((0, 0), (3, 0)))
 
 
 def _background(fit: Fit) -> Background:
