@@ -148,8 +148,11 @@ def test_no_peak_is_lost_or_doubled_at_a_seam():
     result = fit_spectrum(simulated(lines, centres=centres))
     assert result.attrs["num_windows"] > 5
     assert_finds(result, lines, least_area=300)
-    total = result["posterior"]["atom_area"].sum("atom").mean()
-    assert total == pytest.approx(sum(lines.values()), rel=0.01)
+    energy, area = (
+        result["posterior"][f"atom_{name}"].values[:, ::25] for name in ("energy", "area")
+    )
+    near_each = [(area * (abs(energy - line) < 1)).sum(-1).mean() for line in lines]
+    assert np.allclose(near_each, 3000, rtol=0.1)
 
 
 def test_cropping_and_rebinning_leave_the_energies():
