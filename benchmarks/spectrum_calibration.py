@@ -16,7 +16,10 @@ CENTRES = 60 + 0.4 * np.arange(3000)
 
 
 def random_spectrum(seed):
-    """The detector, continuum and number of lines all vary. Many lines are near the limit."""
+    """The detector, continuum and number of lines all vary.
+
+    Areas run from 1 to 400 sds: evenly in their logarithm for an even seed, else mostly faint.
+    """
     rng = np.random.default_rng(seed)
     noise, slope = rng.uniform(0.6, 2), rng.uniform(0.001, 0.004)
     level, fall, bump = 10 ** rng.uniform(1, 3.7), rng.uniform(300, 900), rng.uniform(300, 1000)
@@ -29,7 +32,8 @@ def random_spectrum(seed):
 
     energy = np.sort(rng.uniform(70, 1250, rng.integers(25, 70)))
     sd = np.sqrt(1.5 * fwhm(energy) / 0.4 * continuum(energy) + 1)
-    area = sd * np.exp(rng.exponential(2, energy.size).clip(max=6))
+    log_area = rng.exponential(2, energy.size) if seed % 2 else rng.uniform(0, 6, energy.size)
+    area = sd * np.exp(log_area.clip(max=6))
     lines = dict(zip(energy, area, strict=True))
     tail = rng.choice([0, 0.03, 0.1])
     spectrum = simulate_spectrum(
@@ -75,7 +79,9 @@ if __name__ == "__main__":
     count, first = [*map(int, sys.argv[1:]), None, None][:2]
     seeds = range(first or 0, (first or 0) + (count or 40))
     peaks = pd.concat({seed: scored_peaks(seed) for seed in seeds})
-    coverage, reliability = calibration(peaks)
     print(f"Converged: {peaks['converged'].groupby(level=0).min().sum()} of {len(seeds)}")
-    print("Inside the 90 % interval:", {name: round(float(x), 3) for name, x in coverage.items()})
-    print(reliability.round(3))
+    for odd, part in peaks.groupby(peaks.index.get_level_values(0) % 2):
+        coverage, reliability = calibration(part)
+        print("Mostly faint lines" if odd else "Log-uniform areas")
+        print("Inside the 90 % interval:", {k: round(float(v), 3) for k, v in coverage.items()})
+        print(reliability.round(3))

@@ -64,7 +64,6 @@ def _run_group(
 ) -> list[Analysed]:
     """Each run goes on from where the last ended, is several times as long, and replaces it."""
     models, count = [prepare(layout, spans[index]) for index in group], settings.num_chains or 4
-    windows = [model.window for model in models]
     chains = _stacked(
         [
             _Chain(
@@ -75,8 +74,11 @@ def _run_group(
         ]
     )
     analysed: dict[int, Analysed] = {}
-    key, thin, spent = key_from(seed), 1, 0
+    key, budget, spent = key_from(seed), settings.max_sweeps or _BUDGET, 0
+    # A short region's time goes mostly on the set-up, so a longer first run costs it little.
+    thin = min(2, budget // _NUM_DRAWS) if len(spans) <= 4 else 1
     while thin and not (analysed and all(done.converged for done in analysed.values())):
+        windows = [model.window if spent else model.for_first_run() for model in models]
         chains, draws = advance(key, spent, thin, windows, chains)
         spent += thin * _NUM_DRAWS
         for row, model in enumerate(models):
@@ -87,7 +89,7 @@ def _run_group(
                 )
         shortfall = settings.min_ess / min(done.ess for done in analysed.values())
         wanted = int(thin * np.clip(2.5 * shortfall, 3, 6))
-        left = ((settings.max_sweeps or _BUDGET) - spent) // _NUM_DRAWS
+        left = (budget - spent) // _NUM_DRAWS
         thin = 0 if left <= thin else left if left < 3 * wanted else wanted
     return list(analysed.values())
 

@@ -39,6 +39,10 @@ class Prepared:
     window: Window
     noise: np.ndarray  # The sd of a faint line's area in each bin.
 
+    def for_first_run(self) -> Window:
+        """Without the trades with the tree, which pay only where the first run is not enough."""
+        return self.window._replace(repeats=usual_repeats(len(self.fit.kinds), loose_tree=False))
+
     def starts(self, num_chains: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Chains start apart: each from a wide draw around the fit, without some of its lines."""
         fit, origin = self.fit, self.fit.stretch.edges[0]

@@ -39,14 +39,15 @@ def step_tree(noise: Noise, state: State, window: Window) -> tuple[State, Array]
     scale = window.background.proposal_scale
     stride = noise.stride()
     spread = jnp.sqrt(stride * (2 - stride))
-    log_prior, pull, _ = _evaluate(state.tree, state, window)
+    pull = _whitened_gradient(state, window)
     jump = stride * pull + spread * noise.normal
     tree = state.tree + _product(jump, scale.T)
-    new_log_prior, new_pull, background = _evaluate(tree, state, window)
+    background = blurred(cell_counts(tree, window.background), window.background)
+    new_pull = _whitened_gradient(state._replace(tree=tree, background=background), window)
     expected, change = state.background + state.peaks, background - state.background
     accepted = noise.accepts(
         log_likelihood_gain(window.counts, window.weight, expected, change)
-        + (new_log_prior - log_prior)
+        + (_log_prior(tree, window) - _log_prior(state.tree, window))
         + 0.5 * (noise.normal**2 - ((jump + stride * new_pull) / spread) ** 2).sum()
     )
     return state._replace(
@@ -103,20 +104,18 @@ def _log_ratios(tree: Array, prior: Background) -> Float[Array, "split 2"]:
     return jnp.stack([tree[1:] - norm, -norm], 1)
 
 
-def _evaluate(tree: Array, state: State, window: Window) -> tuple[Array, Array, Array]:
-    """The log prior, the whitened gradient of the log posterior, and the counts in each bin."""
-    prior, theta = window.background, window.atom_prior.theta
+def _whitened_gradient(state: State, window: Window) -> Float[Array, " cell"]:
+    """Of the log posterior."""
+    prior, theta, tree = window.background, window.atom_prior.theta, state.tree
     beta, log_ratios = beta_parameters(prior.centre, prior.concentration), _log_ratios(tree, prior)
     cells = cell_counts(tree, prior)
-    background = blurred(cells, prior)
-
-    residual = window.weight * (window.counts / (background + state.peaks) - 1)
+    residual = window.weight * (window.counts / (state.background + state.peaks) - 1)
     by_cell = cells * (_product(residual, prior.blur.T) - 1 / theta)
     by_child = child_sums(by_cell) + beta
     share = beta / (2 * prior.concentration[:, None]) * jnp.exp(log_ratios)
     by_split = by_child[:, 0] * share[:, 1] - by_child[:, 1] * share[:, 0]
     gradient = jnp.concatenate([(by_cell.sum() + prior.nu)[None], by_split])
-    return _log_prior(tree, window), _product(gradient, prior.proposal_scale), background
+    return _product(gradient, prior.proposal_scale)
 
 
 def _product(vector: Array, matrix: Array) -> Array:
