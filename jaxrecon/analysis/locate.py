@@ -19,7 +19,7 @@ from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.problem import Problem, prepare
 from jaxrecon.analysis.published import run_published
 from jaxrecon.analysis.results import QUANTILES, as_json, equal_weight_rows, result_groups
-from jaxrecon.analysis.runs import Runner
+from jaxrecon.analysis.runs import Runner, on_cpu
 from jaxrecon.analysis.source_checks import pressed_bounds, unexplained_detections
 from jaxrecon.sampling import weights
 from jaxrecon.source.model import SourceModel
@@ -63,7 +63,7 @@ def locate(
     progress("Reading the fields")
     problem = prepare(case)
     model = problem.model if method == "auto" else replace(problem.model, centred=False)
-    path = model.path(on_cpu=jax.default_backend() == "cpu")
+    path = model.path(on_cpu=on_cpu())
     runner = Runner(seed, partial(_parameters, model, path.batch_size), progress)
     if method == "auto":
         run = run_auto(runner, path, case.sampler, (_scan_reference(model), _scan_size(problem)))

@@ -48,6 +48,10 @@ class Run:
     warnings: list[str] = field(default_factory=list)
 
 
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def key_from(seed: int) -> PRNGKeyArray:
     if not 0 <= seed < 2**31:
         raise InputError(f"The seed is {seed}. Use a whole number from 0 to {2**31 - 1}.")

@@ -12,7 +12,7 @@ import jax.random as jr
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxrecon.analysis.runs import key_from
+from jaxrecon.analysis.runs import key_from, on_cpu
 from jaxrecon.analysis.spectra.convergence import Analysed, analyse
 from jaxrecon.analysis.spectra.layout import Layout, Span
 from jaxrecon.analysis.spectra.segment import Segment, whole_areas
@@ -41,10 +41,6 @@ def run_auto(
             analysed += done
             progress(f"Sampled {len(analysed)} of {len(spans)} windows")
     return analysed
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
 
 
 def num_cores() -> int:

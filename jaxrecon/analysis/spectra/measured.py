@@ -10,9 +10,8 @@ from scipy.ndimage import median_filter
 from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.live_range import live_range, without_gaps
 from jaxrecon.io.errors import InputError, listing
-from jaxrecon.io.spectrum import checked_spectrum
+from jaxrecon.io.spectrum_checks import MIN_CHANNELS, checked_spectrum
 
-MIN_CHANNELS = 16
 _EVENT_CHANNELS = 2**14
 
 

@@ -12,15 +12,15 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxrecon.analysis.packing import to_device
-from jaxrecon.analysis.runs import key_from
+from jaxrecon.analysis.runs import key_from, on_cpu
 from jaxrecon.analysis.settings import require
-from jaxrecon.analysis.spectra.auto import on_cpu
 from jaxrecon.analysis.spectra.convergence import Analysed, analyse
 from jaxrecon.analysis.spectra.layout import Layout
-from jaxrecon.analysis.spectra.measured import MIN_CHANNELS, Measured
+from jaxrecon.analysis.spectra.measured import Measured
 from jaxrecon.analysis.spectra.rough_fit import STEPS
 from jaxrecon.analysis.spectra.segment import Segment, whole_areas
 from jaxrecon.analysis.spectra.settings import Gibbs
+from jaxrecon.io.spectrum_checks import MIN_CHANNELS
 from jaxrecon.spectrum import published
 from jaxrecon.spectrum.response import Response
 
@@ -75,10 +75,7 @@ def _model(
     require(size >= MIN_CHANNELS, f"The range has {size} channels. Give at least {MIN_CHANNELS}.")
     require(counts.sum() < 2**31, "The range has 2^31 counts or more. Narrow it, or use auto.")
     nodes, span = first - 0.5 + np.array([0, size / 2, size]), to_device([0, size])
-    sigma, sd = (
-        resolution.sigma(nodes),
-        np.interp(nodes, resolution.channels, resolution.log_sigma.sd),
-    )
+    sigma, sd = resolution.sigma(nodes), resolution.width_sd(nodes)
     response = Response(
         to_device(np.log(sigma)), span, to_device(5 * (sigma * np.exp(2 * sd)).max())
     )

@@ -5,7 +5,7 @@ Positions are in channels, with channel i's centre at i.
 
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter
@@ -37,12 +37,16 @@ class Resolution:
     def sigma(self, channel: np.ndarray) -> np.ndarray:
         return np.sqrt(np.interp(channel, self.channels, np.exp(2 * self.log_sigma.mean)))
 
+    def width_sd(self, channel: Any) -> Any:
+        """Of ln sigma."""
+        return np.interp(channel, self.channels, self.log_sigma.sd)
+
     def shape(self, channel: float) -> Gaussian:
         """The prior of a rough fit there."""
         mean = np.array(
             [np.interp(channel, self.channels[::8], column) for column in self.shapes.T]
         )
-        return _shape_prior(mean, np.interp(channel, self.channels, self.log_sigma.sd), 0.35)
+        return _shape_prior(mean, self.width_sd(channel), 0.35)
 
 
 class Bump(NamedTuple):

@@ -67,9 +67,7 @@ class Prepared:
 
 def prepare(layout: Layout, span: Span) -> Prepared:
     resolution, stretch = layout.resolution, layout.stretch(span.starts)
-    width_sd = np.interp(
-        span.starts[[0, len(span.starts) // 2, -1]], resolution.channels, resolution.log_sigma.sd
-    )
+    width_sd = resolution.width_sd(span.starts[[0, len(span.starts) // 2, -1]])
     shape = resolution.shape(span.starts.mean())
     fit = line_search.seeded(Fit.empty(stretch, shape), resolution.shape_error)
     fit = line_search.search(fit, resolution.shape_error)
