@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
 import xarray as xr
@@ -89,4 +89,9 @@ def as_json(value: object) -> str:
 
 @cache
 def versions() -> str:
-    return json.dumps({name: version(name) for name in ("jaxrecon", "jax", "numpy", "xarray")})
+    try:
+        ours = version("jaxrecon")
+    except PackageNotFoundError:  # Run from a checkout.
+        ours = "not installed"
+    others = {name: version(name) for name in ("jax", "numpy", "xarray")}
+    return json.dumps({"jaxrecon": ours} | others)
