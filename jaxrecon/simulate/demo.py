@@ -39,20 +39,31 @@ amount = [1e9, 1e15]  # Bq
 """
 
 
-def demo_inputs(cell: float = 0.25, step: str = "1h") -> tuple[pd.DataFrame, xr.DataArray]:
-    """The sample table and the fields. The paper's resolution is 0.1 degrees and 15 minutes."""
+def paper_samples() -> pd.DataFrame:
+    """The paper's 11 collections, not yet measured."""
     backgrounds = ("threshold", "background_mean", "background_sigma")
     takasaki = dict(zip(backgrounds, (0.0688, 0.0244, 0.85), strict=True))
     ussuriysk = dict(zip(backgrounds, (0.0749, 0.0194, 1.61), strict=True))
-    samples = pd.concat(
+    return pd.concat(
         [
             collections("RN38", 139.1, 36.3, "2013-04-07T07:00", 6, **takasaki),
             collections("RN58", 132.0, 44.2, "2013-04-07T12:00", 5, **ussuriysk),
         ],
         ignore_index=True,
     ).assign(nuclide="Xe-131m")
-    edges = pd.date_range("2013-04-06T00:00", "2013-04-10T07:00", freq=step)
+
+
+def demo_inputs(cell: float = 0.25, step: str = "1h") -> tuple[pd.DataFrame, xr.DataArray]:
+    """The sample table and the fields. The paper's resolution is 0.1 degrees and 15 minutes."""
     lats, lons = np.arange(32, 48 + cell / 2, cell), np.arange(120, 145 + cell / 2, cell)
+    return observe(paper_samples(), lats, lons, step)
+
+
+def observe(
+    samples: pd.DataFrame, lats: np.ndarray, lons: np.ndarray, step: str
+) -> tuple[pd.DataFrame, xr.DataArray]:
+    """What the samples measure of the demo's release, and their fields."""
+    edges = pd.date_range("2013-04-06T00:00", "2013-04-10T07:00", freq=step)
     fields = invented_fields(samples, edges, lats, lons)
     rng = np.random.default_rng(0)
     return measure(
