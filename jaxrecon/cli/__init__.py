@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from jaxrecon.bench import Part
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
@@ -122,3 +124,32 @@ def demo(
         typer.echo(f"The inputs are beside them: edit {out / 'case.toml'} to make your own case.\n")
         fitted = fit_and_save(out / "spectrum.csv", out / "spectrum", note=SPECTRUM_NOTE)
         finish(located, fitted)
+
+
+@app.command()
+def bench(
+    only: Annotated[
+        list[Part] | None, typer.Option(case_sensitive=False, help="May be repeated.")
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="One size of each, without scaling and paper.")
+    ] = False,
+    json: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            dir_okay=False,
+            writable=True,
+            allow_dash=True,
+            help="Write the JSON here, not below the table. With -, print it alone.",
+        ),
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", min=1, help="Stop then, and report what was measured."),
+    ] = None,
+) -> None:
+    """Measure speed and memory on this device, with simulated inputs. It takes a few minutes."""
+    from jaxrecon.cli.bench import measure_and_print
+
+    measure_and_print(only or [], quick, json, time_limit)
