@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/installed
 	$(BIN)/jaxrecon demo
@@ -14,6 +14,13 @@ lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 	$(BIN)/lint-imports
+
+# Installs nothing, and ends within 8 minutes: the benchmarks get the time that the tests leave.
+gpu:
+	@end=$$(($$(date +%s) + 465)); \
+	XLA_PYTHON_CLIENT_PREALLOCATE=false timeout -k 5 270 $(PYTHON) -m pytest -n 4 tests/test_gpu.py; \
+	tested=$$?; \
+	$(PYTHON) -m jaxrecon bench --time-limit $$((end - $$(date +%s))) $(BENCH_OPTIONS) && exit $$tested
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
