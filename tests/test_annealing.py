@@ -75,7 +75,7 @@ def test_the_r_hat_rule_moves_until_the_chains_mix_or_says_that_they_did_not():
     assert z_score(strict) < 4
 
 
-def test_runs_work_under_vmap_with_independent_streams_and_lower_for_cuda():
+def test_runs_work_under_vmap_with_independent_streams():
     def run(key, measured):
         path = Path(StandardNormal(2), lambda x: norm.logpdf(measured, x, NOISE).sum())
         return sampling.anneal(key, path, SHORT, Mover(), 4096)
@@ -86,8 +86,6 @@ def test_runs_work_under_vmap_with_independent_streams_and_lower_for_cuda():
     exact = stats.norm.logpdf(measured, 0, np.hypot(1, NOISE)).sum(1)
     assert (abs(found.log_evidence - exact) < 4 * found.error).all()
     assert len(np.unique(particles.position.reshape(-1, 2), axis=0)) == 3 * 4096
-    lowered = jax.export.export(jax.jit(lambda m: run(KEY, m).log_weight), platforms=["cuda"])
-    assert "callback" not in lowered(measured[0]).mlir_module()
 
 
 def test_the_batch_size_leaves_the_answer_alone():

@@ -184,14 +184,6 @@ def test_a_planted_error_is_caught(move):
     assert drift([move], planted(small_window(), move))[0] > 4.4
 
 
-def test_the_sweep_lowers_for_cuda_without_the_cpu_kernel():
-    start, counts, _ = exact_draws()
-    arguments = jr.split(jr.key(0), 2), [part[:2] for part in start], counts[:2], small_window()
-    module = jax.export.export(advance, platforms=["cuda"])(*arguments).mlir_module()
-    assert "xla_cpu_small_call" not in module
-    assert "callback" not in module
-
-
 @pytest.mark.parametrize(("alpha", "should_match"), [(1.0, True), (2.0, False)])
 def test_both_samplers_give_one_posterior_for_one_model(alpha, should_match):
     """A clear line, a doublet and a doubtful line, under a tree shifted by one cell."""

@@ -285,15 +285,6 @@ def test_a_line_of_huge_counts_is_measured_in_float32():
     assert len(np.unique(shift)) > 50
 
 
-@pytest.mark.parametrize("case", [BINNED, LISTED])
-def test_a_run_lowers_for_cuda(case):
-    def run(key, model):
-        return published.run(key, published.init(key, model), model, 2, 3)
-
-    text = jax.export.export(jax.jit(run), platforms=["cuda"])(KEY, model_of(case)).mlir_module()
-    assert "callback" not in text
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [

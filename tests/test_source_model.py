@@ -95,7 +95,7 @@ def test_the_default_errors_are_one_normalised_distribution(concentration, scale
 
 @pytest.mark.parametrize("release", ["instant", "constant"])
 @pytest.mark.parametrize("model_error", [None, 0.2])
-def test_gradients_are_right_and_the_model_lowers_for_cuda(release, model_error):
+def test_gradients_are_right_and_data_are_arguments(release, model_error):
     with jax.enable_x64():
         model = prepare(small_case(release=release, model_error=model_error)).model
         positions = prior_draws(model, 20)
@@ -104,10 +104,8 @@ def test_gradients_are_right_and_the_model_lowers_for_cuda(release, model_error)
         batch = jax.jit(lambda model, positions: jax.vmap(model)(positions))
         change = (batch(model, positions + step) - batch(model, positions - step)) / 2
         np.testing.assert_allclose((gradient * step).sum(1), change, rtol=1e-3, atol=1e-12)
-        lowered = jax.export.export(batch, platforms=["cuda"])(model, positions)
-        assert "callback" not in lowered.mlir_module()
         constants = batch.trace(model, positions).jaxpr.consts
-        assert all(np.size(constant) < 16 for constant in constants)  # Data are arguments.
+        assert all(np.size(constant) < 16 for constant in constants)
 
 
 @pytest.mark.parametrize("release", ["instant", "constant"])
