@@ -21,7 +21,7 @@ BATCH = 1000  # One size, for one compilation.
 EDGES = np.append(0, np.cumsum(np.repeat([0.6, 0.9], 32)))
 LENGTH = EDGES[-1]
 WIDTHS = collapsed.Widths(*np.array([[0.6, 0.3, 0.1], [0, 0.4, -0.4], [0.05, 0.2, 0.2]]))
-NAMES = [move.__name__ for move in MOVES]
+NAMES = [move.make.__name__ for move in MOVES]
 
 
 def small_window():
@@ -41,7 +41,7 @@ def small_window():
         eta_step=np.diag([0.06, 0.06, 0.06, 0.4, 0.4]),
         eta_drag=np.array([[0, 0, 0, 1, 0.7], [0, 0, 0, 1, -1]]),
         atom_prior=collapsed.AtomPrior(np.array(1.5), np.array(80.0), 2 + places / 16, WIDTHS),
-        background=collapsed.Background(
+        background=collapsed.Background.of(
             centre=np.linspace(50, 20, NUM_CELLS),
             concentration=np.repeat([2.0, 6, 15], [1, 2, 4]),
             nu=np.array(4.0),
@@ -202,7 +202,7 @@ def test_both_samplers_give_one_posterior_for_one_model(alpha, should_match):
         atom_prior=collapsed.AtomPrior(
             np.array(alpha), np.array(1e4), np.full(GRID, 0.1), gaussian
         ),
-        background=collapsed.Background(
+        background=collapsed.Background.of(
             centre,
             np.repeat(6.0 ** np.arange(1, 4), [1, 2, 4]),
             np.array(1.0),

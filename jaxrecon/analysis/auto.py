@@ -1,11 +1,13 @@
 """The `auto` method: a pilot learns a reference and a plan, then independent chains follow it."""
 
 import math
+from functools import partial
 
 import equinox as eqx
 import jax
 import numpy as np
 
+from jaxrecon.analysis.devices import on_cpu
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.runs import Run, Runner, Weighted
 from jaxrecon.analysis.settings import Sampler
@@ -20,7 +22,7 @@ from jaxrecon.sampling import (
     weights,
 )
 
-BATCH = 16_384  # Chains in every direct call, so that scan, pilot and production compile once.
+BATCH = 16_384  # Chains in a round of the pilot. Every direct run is a whole number of these.
 _MOVING_BATCH = 4096
 _LEAST_MOVES = 5
 _MAX_ROUNDS = 30
@@ -36,30 +38,26 @@ _climb = eqx.filter_jit(pilot.climb)
 _temper = eqx.filter_jit(pilot.temper)
 
 
-def run_auto(
-    runner: Runner, path: Path, settings: Sampler, scan: tuple[Mixture, int] | None = None
-) -> Run:
+def run_auto(runner: Runner, settings: Sampler, scan: tuple[Mixture, int] | None = None) -> Run:
     """`scan` is a reference that covers every mode, and how many points to try from it.
 
     Without one, the search starts from the prior.
     """
-    num_moves = settings.num_moves or _usual_moves(path)
+    num_moves = settings.num_moves or _usual_moves(runner.path)
     runner.progress("Searching")
     if scan is None:
-        found = _explore(runner, path)
+        found = _explore(runner)
     else:
-        found = _direct(runner, path.starting_from(scan[0]), math.ceil(scan[1] / BATCH)).particles
+        found = _direct(runner, scan[0], math.ceil(scan[1] / BATCH)).particles
     history = [_thin(runner, runner.check(found))]
-    mixture, efficiency = _refine(runner, path, history)
+    mixture, efficiency = _refine(runner, history)
 
     moving = efficiency < _LEAST_DIRECT_EFFICIENCY or settings.reference_blur > 1
     moving = moving if settings.num_stages is None else settings.num_stages > 1
     wanted_ess = 2 / settings.error_target**2 + _SUMMARY_ESS
     attempt = 0
     while True:
-        start = path.starting_from(
-            mixture.widened(settings.reference_blur) if settings.reference_blur > 1 else mixture
-        )
+        start = mixture.widened(settings.reference_blur) if settings.reference_blur > 1 else mixture
         if moving:
             run = _annealed(runner, start, settings.num_stages, num_moves, wanted_ess)
         else:
@@ -91,10 +89,10 @@ def run_auto(
     return run
 
 
-def _explore(runner: Runner, path: Path) -> Weighted:
+def _explore(runner: Runner) -> Weighted:
     """A tempered population, and the peaks that climbers find above its usual height."""
-    tempered = _tempered(runner, path, _LEAST_MOVES, 0.7)[0]
-    peaks = jax.device_get(_climb(runner.key(), path, 2 * BATCH))
+    tempered = _tempered(runner, None, _LEAST_MOVES, 0.7)[0]
+    peaks = jax.device_get(_climb(runner.key(), runner.path, 2 * BATCH))
     height = peaks.extra.log_likelihood
     rise = np.nan_to_num(height - tempered.log_likelihood.max(), nan=-np.inf, neginf=-np.inf)
     # Their masses are unknown. Together they get a share, which the next round puts right.
@@ -102,13 +100,13 @@ def _explore(runner: Runner, path: Path) -> Weighted:
     return Weighted.join([tempered, Weighted(peaks.position, log_weight, height)])
 
 
-def _refine(runner: Runner, path: Path, history: list[Weighted]) -> tuple[Mixture, float]:
+def _refine(runner: Runner, history: list[Weighted]) -> tuple[Mixture, float]:
     """Fit, draw and fit again, until the draws are efficient or stop getting better."""
     best_level, stalled, efficient = -np.inf, 0, 0
     mixture = best = _fit(runner, history)
     for number in range(_MAX_ROUNDS):
         runner.progress(f"Refining, round {number + 1}")
-        trial = _direct(runner, path.starting_from(mixture)).particles
+        trial = _direct(runner, mixture).particles
         history.append(trial)
         # While one point holds all the weight, a lower rank still shows progress.
         level = np.partition(trial.log_weight, -pilot.LEAST_FIT_ESS)[-pilot.LEAST_FIT_ESS]
@@ -125,32 +123,41 @@ def _refine(runner: Runner, path: Path, history: list[Weighted]) -> tuple[Mixtur
 
 
 def _annealed(
-    runner: Runner, path: Path, num_stages: int | None, num_moves: int, wanted_ess: float
+    runner: Runner, mixture: Mixture, num_stages: int | None, num_moves: int, wanted_ess: float
 ) -> Run:
     runner.progress("Planning the schedule")
-    schedule = _tempered(runner, path, num_moves, 0.9)[1]
+    schedule = _tempered(runner, mixture, num_moves, 0.9)[1]
     if num_stages is not None:
         schedule = respace(schedule, num_stages)
     mover = _mover(num_moves)
-    efficiency = runner.run(path, schedule, mover, _MOVING_BATCH).particles.ess / _MOVING_BATCH
+    piece = min(piece_size(), _MOVING_BATCH) // 2
+    anneal = partial(runner.run, mixture, schedule, mover, piece)
+    efficiency = anneal(_MOVING_BATCH // piece).particles.ess / _MOVING_BATCH
     runner.progress("Annealing")
     num_batches = min(
         _num_batches(wanted_ess, efficiency, _MOVING_BATCH), 32 + math.ceil(wanted_ess / 1000)
     )
-    return runner.run(path, schedule, mover, _MOVING_BATCH, num_batches)
+    return anneal(num_batches * _MOVING_BATCH // piece)
 
 
 def _tempered(
-    runner: Runner, path: Path, num_moves: int, ess_fraction: float
+    runner: Runner, mixture: Mixture | None, num_moves: int, ess_fraction: float
 ) -> tuple[Weighted, Schedule]:
+    path = runner.path.starting_from(mixture)
     particles, schedule = _temper(
         runner.key(), path, _mover(num_moves), _MOVING_BATCH, to_device(ess_fraction)
     )
     return runner.check(runner.collect(particles)), schedule
 
 
-def _direct(runner: Runner, path: Path, num_batches: int = 1) -> Run:
-    return runner.run(path, direct_schedule(), Mover(), BATCH, num_batches)
+def piece_size() -> int:
+    """Chains in one call: always the same, so that scan, pilot and production compile once."""
+    return BATCH // 4 if on_cpu() else BATCH
+
+
+def _direct(runner: Runner, mixture: Mixture, num_batches: int = 1) -> Run:
+    size = piece_size()
+    return runner.run(mixture, direct_schedule(), Mover(), size, num_batches * BATCH // size)
 
 
 def _mover(num_moves: int) -> Mover:

@@ -1,6 +1,6 @@
 """Where, when and how much was released."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -9,17 +9,19 @@ import jax
 import jax.random as jr
 import numpy as np
 import xarray as xr
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
-from jaxrecon.analysis.auto import BATCH, run_auto
+from jaxrecon.analysis.auto import BATCH, piece_size, run_auto
 from jaxrecon.analysis.case import Case
+from jaxrecon.analysis.devices import Spread, on_cpu, replicated
 from jaxrecon.analysis.maps import location_map
 from jaxrecon.analysis.methods import check_method, silent
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.problem import Problem, prepare
 from jaxrecon.analysis.published import run_published
 from jaxrecon.analysis.results import QUANTILES, as_json, equal_weight_rows, result_groups
-from jaxrecon.analysis.runs import Runner, on_cpu
+from jaxrecon.analysis.runs import Runner
+from jaxrecon.analysis.seeds import as_key
 from jaxrecon.analysis.source_checks import pressed_bounds, unexplained_detections
 from jaxrecon.sampling import weights
 from jaxrecon.source.model import SourceModel
@@ -64,11 +66,11 @@ def locate(
     problem = prepare(case)
     model = problem.model if method == "auto" else replace(problem.model, centred=False)
     path = model.path(on_cpu=on_cpu())
-    runner = Runner(seed, partial(_parameters, model, path.batch_size), progress)
+    runner = Runner(seed, path, partial(_parameters, replicated(model), path.batch_size), progress)
     if method == "auto":
-        run = run_auto(runner, path, case.sampler, (_scan_reference(model), _scan_size(problem)))
+        run = run_auto(runner, case.sampler, (_scan_reference(model), _scan_size(problem)))
     else:
-        run = run_published(runner, path, case.sampler)
+        run = run_published(runner, case.sampler)
 
     progress("Summing up")
     position, parameters = run.particles.position, run.parameters
@@ -97,14 +99,11 @@ def locate(
 
 
 def _parameters(
-    model: SourceModel, batch_size: int, key: PRNGKeyArray, position: np.ndarray
+    model: SourceModel, batch_size: int, streams: Iterator[np.ndarray], position: np.ndarray
 ) -> dict[str, np.ndarray]:
-    size = min(len(position), BATCH)
+    size = min(len(position), piece_size())
     padded = np.resize(position, (-(-len(position) // size), size, position.shape[1]))
-    batches = [
-        _draw_parameters(jr.fold_in(key, index), model, to_device(batch), batch_size)
-        for index, batch in enumerate(padded)
-    ]
+    batches = _draw_parameters(list(zip(padded, streams, strict=False)), model, batch_size)
     names = [name for name in _ORDER if name in batches[0]]
     return {
         name: np.concatenate([batch[name] for batch in batches])[: len(position)] for name in names
@@ -139,11 +138,10 @@ def _attributes(case: Case, problem: Problem) -> dict[str, object]:
     }
 
 
-@eqx.filter_jit
-def _draw_parameters(
-    key: PRNGKeyArray, model: SourceModel, positions: Array, batch_size: int
-) -> Parameters:
-    both = (jr.split(key, len(positions)), positions)
+@Spread
+def _draw_parameters(item: tuple[Array, Array], model: SourceModel, batch_size: int) -> Parameters:
+    positions, bits = item
+    both = (jr.split(as_key(bits), len(positions)), positions)
     return jax.lax.map(lambda pair: model.draw_parameters(*pair), both, batch_size=batch_size)
 
 

@@ -47,8 +47,8 @@ def anneal(
     sampler = sampler or Sampler()
     path = Path(prior if isinstance(prior, Prior) else NumPyroPrior(prior), log_likelihood)
     runner = Runner(
-        seed, lambda _, position: {f"x{n}": x for n, x in enumerate(position.T)}, progress
+        seed, path, lambda _, position: {f"x{n}": x for n, x in enumerate(position.T)}, progress
     )
-    run = (run_auto if method == "auto" else run_published)(runner, path, sampler)
+    run = (run_auto if method == "auto" else run_published)(runner, sampler)
     attrs = {"method": method, "seed": seed, "settings": as_json({"sampler": asdict(sampler)})}
     return xr.DataTree.from_dict(result_groups(run, equal_weight_rows(run, runner.rng), attrs))

@@ -3,16 +3,16 @@
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.runs import Run, Runner
 from jaxrecon.analysis.settings import Sampler
-from jaxrecon.sampling import Mover, Path, published_schedule
+from jaxrecon.sampling import Mover, published_schedule
 
 _LEAST_ESS = 100
 
 
-def run_published(runner: Runner, path: Path, settings: Sampler) -> Run:
+def run_published(runner: Runner, settings: Sampler) -> Run:
     limit = None if settings.r_hat_limit is None else to_device(settings.r_hat_limit)
     mover = Mover(num_moves=to_device(settings.num_moves or 1, int), r_hat_limit=limit)
     runner.progress("Annealing")
-    run = runner.run(path, published_schedule(), mover, settings.num_chains)
+    run = runner.run(None, published_schedule(), mover, settings.num_chains, 1)
     runner.finish(run)
     if (ess := run.particles.ess) < max(_LEAST_ESS, 0.02 * settings.num_chains):
         run.converged = False

@@ -1,20 +1,22 @@
 """Batches of annealing chains, launched from the host and gathered there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count, islice
 from typing import NamedTuple
 
-import equinox as eqx
-import jax
-import jax.random as jr
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
+from jaxrecon.analysis.devices import Spread, replicated
+from jaxrecon.analysis.seeds import as_key, check_seed, stream
 from jaxrecon.io.errors import InputError
-from jaxrecon.sampling import Mover, Particles, Path, Schedule, anneal, weights
-from jaxrecon.sampling.annealing import Tally
+from jaxrecon.sampling import Mixture, Mover, Particles, Path, Schedule, anneal, weights
 
-_anneal = eqx.filter_jit(anneal)
+
+@Spread
+def _anneal(bits: Array, path: Path, schedule: Schedule, mover: Mover, size: int) -> Particles:
+    return anneal(as_key(bits), path, schedule, mover, size)
 
 
 class SamplingError(InputError):
@@ -48,57 +50,46 @@ class Run:
     warnings: list[str] = field(default_factory=list)
 
 
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
-def key_from(seed: int) -> PRNGKeyArray:
-    if not 0 <= seed < 2**31:
-        raise InputError(f"The seed is {seed}. Use a whole number from 0 to {2**31 - 1}.")
-    return jr.key(seed, impl="philox4x32")  # On a CPU, several times faster than the default.
-
-
 class Runner:
     """Hands out independent random streams, and stops a run whose likelihood fails.
 
-    `parameters` gives the named values at (point, dim) with a key. `progress` is told of each step.
+    `parameters` gives the named values at (point, dim), and may draw from the streams that it is
+    given. `progress` is told of each step.
     """
 
     def __init__(
         self,
         seed: int,
-        parameters: Callable[[PRNGKeyArray, np.ndarray], dict[str, np.ndarray]],
+        path: Path,
+        parameters: Callable[[Iterator[np.ndarray], np.ndarray], dict[str, np.ndarray]],
         progress: Callable[[str], object],
     ) -> None:
-        self._key, self._count = key_from(seed), 0
-        self.rng, self._parameters, self.progress = (
-            np.random.default_rng(seed),
-            parameters,
-            progress,
-        )
+        check_seed(seed)
+        self.path, self.progress, self.rng = path, progress, np.random.default_rng(seed)
+        self._streams = (stream(seed, number) for number in count())
+        self._parameters, self._everywhere = parameters, replicated(path)
 
     def key(self) -> PRNGKeyArray:
-        self._count += 1
-        return jr.fold_in(self._key, self._count)
+        return as_key(next(self._streams))
 
     def describe(self, position: np.ndarray) -> str:
-        parameters = self._parameters(self.key(), position[None])
+        parameters = self._parameters(self._streams, position[None])
         return ", ".join(f"{name} = {values[0]:.6g}" for name, values in parameters.items())
 
     def finish(self, run: Run) -> Run:
         """Check a run that is to make a result, and give its particles their parameters."""
         self._check_precision(self.check(run.particles))
-        run.parameters = self._parameters(self.key(), run.particles.position)
+        run.parameters = self._parameters(self._streams, run.particles.position)
         return run
 
     def run(
-        self, path: Path, schedule: Schedule, mover: Mover, num_chains: int, num_batches: int = 1
+        self, mixture: Mixture | None, schedule: Schedule, mover: Mover, piece: int, num_pieces: int
     ) -> Run:
-        batches = [
-            _anneal(self.key(), path, schedule, mover, num_chains) for _ in range(num_batches)
-        ]
+        """Pieces of `piece` chains each, which start from the mixture or else from the prior."""
+        path = self._everywhere.starting_from(mixture)
+        batches = _anneal(list(islice(self._streams, num_pieces)), path, schedule, mover, piece)
         particles = Weighted.join([self.collect(batch) for batch in batches])
-        tallies: list[Tally] = jax.device_get([batch.tally for batch in batches])
+        tallies = [batch.tally for batch in batches]
         moves = sum(int(tally.moves) for tally in tallies)
         accepted = sum(float(tally.accepted) for tally in tallies)
         return Run(

@@ -55,7 +55,7 @@ class Path(eqx.Module):
     mixture: Mixture | None = None
     batch_size: int = eqx.field(static=True, default=1024)
 
-    def starting_from(self, mixture: Mixture) -> "Path":
+    def starting_from(self, mixture: Mixture | None) -> "Path":
         return Path(self.prior, self.log_likelihood, mixture, self.batch_size)
 
     def sample_reference(self, key: PRNGKeyArray, num_draws: int) -> Float[Array, "draw dim"]:

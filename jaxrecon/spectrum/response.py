@@ -19,32 +19,46 @@ class Tails(NamedTuple):
     length: Float[ArrayLike, " 2"]  # In sigmas; at least 0.4.
 
 
-def tail_excess(inward: Any, length: Any) -> Any:
-    """How far a tail's distribution function is ahead of the Gaussian's, seen from its own side.
+class Profile(NamedTuple):
+    """A line's parts, at offsets in sigmas. For NumPy or JAX."""
 
-    That is exp(u / l + 1 / 2 l^2) Phi(-u - 1 / l), in a form that cannot overflow.
-    """
-    xp, rate = _library(inward), 1 / length
-    beyond = 0.5 * xp.exp(-0.5 * inward**2) * _erfcx(abs(inward + rate) * 0.5**0.5)
-    exponential = xp.exp(xp.minimum(rate * (inward + rate / 2), 0))
-    return xp.where(inward + rate > 0, beyond, exponential - beyond)
+    core: Any  # The Gaussian's distribution function.
+    bell: Any  # Its density.
+    excess: tuple[Any, ...]  # How far each tail's distribution is ahead, seen from its own side.
+
+    @staticmethod
+    def at(offset: Any, lengths: Any = ()) -> "Profile":
+        """An excess is exp(u / l + 1 / 2 l^2) Phi(-u - 1 / l), in a form that cannot overflow."""
+        xp = _library(offset)
+        core = 0.5 + 0.5 * (scipy.special.erf if xp is np else jax.lax.erf)(offset * 0.5**0.5)
+        bell = xp.exp(-0.5 * offset**2 - 0.5 * math.log(2 * math.pi))
+        if not len(lengths):
+            return Profile(core, bell, ())
+        low, high = 1 / lengths[0], 1 / lengths[1]
+        # Each offset is on one side only, so one exponential serves both tails.
+        rate = xp.where(offset < 0, low, high)
+        exponential = xp.exp(xp.minimum(rate * (rate / 2 - abs(offset)), 0))
+        excess = []
+        for shifted in (low + offset, high - offset):
+            beyond = (math.pi / 2) ** 0.5 * bell * _erfcx(abs(shifted) * 0.5**0.5)
+            excess.append(xp.where(shifted > 0, beyond, exponential - beyond))
+        return Profile(core, bell, tuple(excess))
+
+    def mixed(self, tails: Tails) -> tuple[Any, Any]:
+        """The line's distribution function and density."""
+        masses, lengths = map(_library(self.core).asarray, tails)
+        low, high = masses[0] * self.excess[0], masses[1] * self.excess[1]
+        total = 1 + masses[0] + masses[1]
+        density = self.bell + low * (1 / lengths[0]) + high * (1 / lengths[1])
+        # XLA repeats a cheap expression in each of its users, but never one ending in a division.
+        return (self.core * total + (low - high)) / total, density / total
 
 
 def standard_line(offset: Any, tails: Tails | None) -> tuple[Any, Any]:
     """The distribution function and the density, at offsets in sigmas. For NumPy or JAX."""
-    xp = _library(offset)
-    below = 0.5 + 0.5 * (scipy.special.erf if xp is np else jax.lax.erf)(offset * 0.5**0.5)
-    density = xp.exp(-0.5 * offset**2) * (2 * math.pi) ** -0.5
     if tails is None:
-        return below, density
-    masses, lengths = xp.asarray(tails.mass), xp.asarray(tails.length)
-    total = 1 + masses[0] + masses[1]
-    below = below * total
-    for side, sign in enumerate((1, -1)):
-        excess = masses[side] * tail_excess(sign * offset, lengths[side])
-        below, density = below + sign * excess, density + excess * (1 / lengths[side])
-    # XLA repeats a cheap expression in each of its users, but never one that ends in a division.
-    return below / total, density / total
+        return Profile.at(offset)[:2]
+    return Profile.at(offset, tails.length).mixed(tails)
 
 
 class Response(NamedTuple):

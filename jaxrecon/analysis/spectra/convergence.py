@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxrecon.analysis.spectra.peak_table import Peak, find_peaks, mixing
 from jaxrecon.analysis.spectra.segment import Segment
 
@@ -20,12 +22,13 @@ class Analysed(NamedTuple):
 def analyse(segment: Segment, listed: tuple[float, float], min_ess: float) -> Analysed:
     low, high = segment.low - SEAM, segment.high + SEAM
     peaks = [peak for peak in find_peaks(segment) if low < peak.centre < high]
-    inside = (segment.stretch.centres > low) & (segment.stretch.centres < high)
+    cell_edges = np.linspace(*segment.stretch.edges[[0, -1]], segment.cells.shape[-1] + 1)
+    inside = (cell_edges[1:] > low) & (cell_edges[:-1] < high)
     figures = [
         peak.mixing
         for peak in peaks
         if peak.probability > 0.4 and listed[0] < peak.centre < listed[1]
     ]
-    r_hats, sizes = zip(*figures, mixing(segment.background @ inside), strict=True)
+    r_hats, sizes = zip(*figures, mixing(segment.cells @ inside), strict=True)
     passed = max(r_hats) <= MAX_R_HAT and min(sizes) >= min_ess
     return Analysed(segment, peaks, max(r_hats), min(sizes), passed)

@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from jaxrecon.analysis.methods import check_method, silent
 from jaxrecon.analysis.results import FORMAT_VERSION, as_json, versions
-from jaxrecon.analysis.runs import key_from
+from jaxrecon.analysis.seeds import check_seed
 from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra import checks
 from jaxrecon.analysis.spectra.auto import run_auto
@@ -63,7 +63,7 @@ def fit_spectrum(
     `lines`. See the attributes `converged` and `warnings`.
     """
     check_method(method)
-    key_from(seed)
+    check_seed(seed)
     sampler, measured = sampler or Gibbs(), Measured.of(spectrum)
     require(
         method == "published" or (sampler.centre, sampler.shift) == ("flat", "uniform"),

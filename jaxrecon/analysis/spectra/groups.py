@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
@@ -27,12 +28,20 @@ class Groups:
     segments: list[Segment]
 
     def energy(self, position: np.ndarray) -> np.ndarray:
-        return self.measured.energy(self.layout.channel(position))
+        return np.interp(position, self.layout.edges, self._edge_energies)
 
     def fwhm(self, position: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+        return FWHM_PER_SIGMA * sigma * np.interp(position, *self._slopes)
+
+    @cached_property
+    def _edge_energies(self) -> np.ndarray:
+        return self.measured.energy(self.layout.channel(self.layout.edges))
+
+    @cached_property
+    def _slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each channel's centre, and the energy in a unit of position there."""
         edges = self.layout.edges
-        slope = np.diff(self.energy(edges)) / np.diff(edges)
-        return FWHM_PER_SIGMA * sigma * np.interp(position, (edges[1:] + edges[:-1]) / 2, slope)
+        return (edges[1:] + edges[:-1]) / 2, np.diff(self._edge_energies) / np.diff(edges)
 
     def posterior(self, peaks: Sequence[Peak]) -> xr.Dataset:
         """An unused atom has no area."""
@@ -139,7 +148,7 @@ class Groups:
         def band(values: np.ndarray) -> np.ndarray:
             return np.quantile(values, QUANTILES, axis=0)
 
-        rates = band(flat(segment.background)[draws]) / stretch.channels
+        rates = band(segment.background(draws)) / stretch.channels
         cells = np.cumsum(np.pad(band(flat(segment.cells)[draws]), ((0, 0), (1, 0))), axis=1)
         cell_edges = np.linspace(stretch.edges[0], stretch.edges[-1], cells.shape[1])
         area, position = flat(segment.area)[draws], flat(segment.position)[draws]

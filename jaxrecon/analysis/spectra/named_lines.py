@@ -32,7 +32,7 @@ def area_at(
 
     bins = np.flatnonzero(abs(stretch.centres - position) < 0.6 * REACH + np.diff(stretch.edges))
     edges = stretch.edges[bins[0] : bins[-1] + 2]
-    rest = flat(segment.background)[draws][:, bins] + segment.peak_counts(edges, draws, ~there)
+    rest = segment.background(draws)[:, bins] + segment.peak_counts(edges, draws, ~there)
     places = position + half * (2 * (np.arange(_NUM_PLACES) + 0.5) / _NUM_PLACES - 1)
     shapes = segment.shapes(edges, places, np.full(_NUM_PLACES, sigma))
     # Beyond this grid a line is so plain that the draws' own atoms carry all the weight.

@@ -55,9 +55,8 @@ class Peak:
 
 def mixing(trace: np.ndarray) -> tuple[float, float]:
     """R-hat and ESS of (chain, draw), on ranks made normal (Vehtari et al. 2021)."""
-    ordered = np.sort(trace, axis=None)
-    rank = sum(np.searchsorted(ordered, trace, side) for side in ("left", "right")) / 2
-    normal = ndtri(rank / trace.size)[..., None]
+    _, index, ties = np.unique(trace, return_inverse=True, return_counts=True)
+    normal = ndtri((np.cumsum(ties) - ties / 2) / trace.size)[index.reshape(*trace.shape, 1)]
     return float(r_hat(normal)[0]), float(effective_sample_size(normal)[0])
 
 

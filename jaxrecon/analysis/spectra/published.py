@@ -1,24 +1,21 @@
 """`published`: the paper's model, settings and sampler, on the region as a whole."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
-import equinox as eqx
 import jax
-import jax.random as jr
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array
 
+from jaxrecon.analysis.devices import Spread, on_cpu, stacked
 from jaxrecon.analysis.packing import to_device
-from jaxrecon.analysis.runs import key_from, on_cpu
+from jaxrecon.analysis.seeds import as_key, stream
 from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.convergence import Analysed, analyse
 from jaxrecon.analysis.spectra.layout import Layout
 from jaxrecon.analysis.spectra.measured import Measured
 from jaxrecon.analysis.spectra.rough_fit import STEPS
-from jaxrecon.analysis.spectra.segment import Segment, whole_areas
+from jaxrecon.analysis.spectra.segment import Segment, flat, whole_areas
 from jaxrecon.analysis.spectra.settings import Gibbs
 from jaxrecon.io.spectrum_checks import MIN_CHANNELS
 from jaxrecon.spectrum import published
@@ -43,21 +40,16 @@ def run_published(
     if measured.events is not None:  # Their channels are needlessly fine.
         starts = layout.bin_starts(first, stop, 0.25)
     model = _model(measured, layout, starts, settings)
-    keys = jr.split(key_from(seed), settings.num_chains or 2)
+    lanes = range(settings.num_chains or 2)
     thin = (settings.max_sweeps or 30_000) // (_CHUNK * _NUM_CHUNKS)
-    # A CPU's cores take a chain each; an accelerator takes all in one batch.
-    groups = list(keys[:, None]) if on_cpu() else [keys]
-    edges = to_device(starts - first)
-    states, chunks = [_init(group, model) for group in groups], []
-    with ThreadPoolExecutor() as pool:
-        for chunk in range(_NUM_CHUNKS):
-            progress(f"Sweep {chunk * _CHUNK * thin:,} of {_NUM_CHUNKS * _CHUNK * thin:,}")
-            job = partial(_advance, model, edges, to_device(chunk, int), to_device(thin, int))
-            done = pool.map(
-                lambda *pair, job=job: jax.block_until_ready(job(*pair)), groups, states
-            )
-            states, parts = zip(*done, strict=True)
-            chunks.append(jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts))
+    batch = 1 if on_cpu() else len(lanes)
+    states, chunks = _init([stream(seed, lane) for lane in lanes], model, batch=batch), []
+    for chunk in range(_NUM_CHUNKS):
+        progress(f"Sweep {chunk * _CHUNK * thin:,} of {_NUM_CHUNKS * _CHUNK * thin:,}")
+        items = [(stream(seed, lane, chunk), states[lane]) for lane in lanes]
+        done = _advance(items, model, to_device(starts - first), np.asarray(thin), batch=batch)
+        states, parts = zip(*done, strict=True)
+        chunks.append(stacked(parts))
     draws, sigma, background = jax.tree.map(
         lambda *parts: np.concatenate(parts, 1), *chunks[_NUM_CHUNKS // 3 :]
     )
@@ -110,31 +102,26 @@ def _model(
     )
 
 
-@eqx.filter_jit
-def _init(keys: PRNGKeyArray, model: published.Model) -> published.State:
-    return jax.vmap(lambda key: published.init(key, model))(keys)
+@Spread
+def _init(bits: Array, model: published.Model) -> published.State:
+    return published.init(as_key(bits), model)
 
 
-@eqx.filter_jit
+@Spread
 def _advance(
+    chain: tuple[Array, published.State],
     model: published.Model,
-    edges: Any,
-    chunk: Any,
-    thin: Any,
-    keys: PRNGKeyArray,
-    states: published.State,
+    edges: Array,
+    thin: Array,
 ) -> tuple[published.State, Any]:
-    def one_chain(key: PRNGKeyArray, state: published.State) -> tuple[published.State, Any]:
-        state, draws = published.run(jr.fold_in(key, chunk), state, model, _CHUNK, thin)
+    state, draws = published.run(as_key(chain[0]), chain[1], model, _CHUNK, thin)
 
-        def describe(draw: published.Draws) -> tuple[Any, Any]:
-            sigma = model.response._replace(eta=draw.eta).sigma
-            blurred = published.background_in_bins(model, draw.eta, draw.cell_share, edges)
-            return sigma(draw.position), blurred
+    def describe(draw: published.Draws) -> tuple[Any, Any]:
+        sigma = model.response._replace(eta=draw.eta).sigma
+        blurred = published.background_in_bins(model, draw.eta, draw.cell_share, edges)
+        return sigma(draw.position), blurred
 
-        return state, (draws, *jax.lax.map(describe, draws))
-
-    return jax.vmap(one_chain)(keys, states)
+    return state, (draws, *jax.lax.map(describe, draws))
 
 
 def _segment(
@@ -175,7 +162,7 @@ def _segment(
         sigma,
         usual_sigma,
         None,
-        total * background + 1e-12,
+        lambda rows: flat(total * background)[rows] + 1e-12,
         total * np.diff(below),
         np.maximum(np.sqrt(2 * np.sqrt(np.pi) * usual_sigma * density), 1),
         float(model.alpha) / np.ptp(ends),

@@ -15,7 +15,7 @@ from scipy.ndimage import grey_opening, uniform_filter1d
 from scipy.special import kl_div, ndtr
 
 from jaxrecon.spectrum.collapsed.model import ORDINARY
-from jaxrecon.spectrum.response import Tails, standard_line, tail_excess
+from jaxrecon.spectrum.response import Profile, Tails
 
 REACH = 8.0
 # The broadening of ordinary, broad and narrow lines.
@@ -117,11 +117,12 @@ class Fit:
         return np.exp(self.shape[WIDTH] + self.atoms[2])
 
     @cached_property
-    def _lines(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _lines(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, Profile]:
         offsets = np.clip(
             (self.stretch.edges - self.atoms[1][:, None]) / self.sigmas[:, None], -25, 25
         )
-        return offsets, *standard_line(offsets, self.tails)
+        profile = Profile.at(offsets, self.tails.length)
+        return offsets, *profile.mixed(self.tails), profile
 
     @cached_property
     def shapes(self) -> np.ndarray:
@@ -183,14 +184,14 @@ class Fit:
     @cached_property
     def slopes(self) -> np.ndarray:
         """Of the expected counts: a row for each of the spline, the shape and the atoms' rows."""
-        area, (offsets, below, density), tails = self.atoms[0], self._lines, self.tails
+        area, (offsets, below, density, profile), tails = self.atoms[0], self._lines, self.tails
         masses, lengths = np.asarray(tails.mass), np.asarray(tails.length)
-        core, bell = standard_line(offsets, None)
         by_mass, by_length, total = [], [], 1 + masses.sum()
-        for sign, mass, length in zip((1, -1), masses, lengths, strict=True):
-            excess = tail_excess(sign * offsets, length)
-            by_mass.append(area @ (core + sign * excess - below) / total)
-            by_rate = (sign * offsets + 1 / length) * excess - bell
+        for sign, mass, length, excess in zip(
+            (1, -1), masses, lengths, profile.excess, strict=True
+        ):
+            by_mass.append(area @ (profile.core + sign * excess - below) / total)
+            by_rate = (sign * offsets + 1 / length) * excess - profile.bell
             by_length.append(-sign * mass / (total * length) * (area @ by_rate))
         widen = -area[:, None] * np.diff(offsets * density)
         return np.vstack(

@@ -1,5 +1,6 @@
 """Posterior draws over a stretch of the spectrum, from either sampler."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,7 @@ class Segment:
     usual_sigma
         Of an ordinary line in each bin.
     background
-        The counts in each bin, (chain, draw, bin).
+        The counts over (draw, bin), for given draws of all chains.
     cells
         The deconvolved background's counts, (chain, draw, cell), in equal cells over the stretch.
     noise
@@ -38,7 +39,7 @@ class Segment:
     sigma: np.ndarray
     usual_sigma: np.ndarray
     tails: Tails | None
-    background: np.ndarray
+    background: Callable[[np.ndarray], np.ndarray]
     cells: np.ndarray
     noise: np.ndarray
     rate: float
@@ -70,7 +71,8 @@ class Segment:
     def residuals(self) -> np.ndarray:
         """Each bin's signed deviance from the mean fit, tempered as the likelihood is."""
         peaks = self.peak_counts(self.stretch.edges, self.spread_draws(50), self.area > 0)
-        expected, counts = flat(self.background).mean(0) + peaks.mean(0), self.stretch.counts
+        expected = self.background(self.spread_draws(400)).mean(0) + peaks.mean(0)
+        counts = self.stretch.counts
         return np.sign(counts - expected) * np.sqrt(2 * self.weight * abs(kl_div(counts, expected)))
 
     def spread_draws(self, most: int) -> np.ndarray:

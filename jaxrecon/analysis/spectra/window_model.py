@@ -43,7 +43,7 @@ class Prepared:
         """Without the trades with the tree, which pay only where the first run is not enough."""
         return self.window._replace(repeats=usual_repeats(len(self.fit.kinds), loose_tree=False))
 
-    def starts(self, num_chains: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    def starts(self, num_chains: int, rng: np.random.Generator) -> list[tuple[np.ndarray, ...]]:
         """Chains start apart: each from a wide draw around the fit, without some of its lines."""
         fit, origin = self.fit, self.fit.stretch.edges[0]
         area, position, _ = fit.atoms
@@ -62,7 +62,7 @@ class Prepared:
             atoms[chain, :, : keep.sum()] = drawn[:, keep]
         eta = np.append(np.full(3, fit.shape[WIDTH]), np.log(fit.shape[MASSES] + _LEAST_TAIL))
         trees = rng.normal(size=(num_chains, NUM_CELLS)) @ self.window.background.proposal_scale.T
-        return atoms, counts, np.tile(eta, (num_chains, 1)), trees
+        return list(zip(atoms, counts, [eta] * num_chains, trees, strict=True))
 
 
 def prepare(layout: Layout, span: Span) -> Prepared:
@@ -78,10 +78,11 @@ def prepare(layout: Layout, span: Span) -> Prepared:
     excess, sd = line_search.matched_filter(fit, refit=False)
     noise = np.maximum(sd, 1)
     eta, eta_precision, eta_step, eta_drag = _eta_model(fit, width_sd)
-    background = _background(fit)
-    shared = ((fit.shapes @ background.coupling) ** 2).sum(1)
-    loose_tree = bool((shared > 0.4 * fit.shapes**2 @ background.bin_precision).any())
     padding = (0, WINDOW_BINS - len(stretch.counts))
+    background = _background(fit, padding)
+    shapes = np.pad(fit.shapes, ((0, 0), padding))
+    shared = ((shapes @ background.coupling) ** 2).sum(1)
+    loose_tree = bool((shared > 0.4 * shapes**2 @ background.bin_precision).any())
     theta = stretch.counts.sum() + 100
     alpha = (1 + len(fit.kinds)) / 5  # Most visible lines lie within five e-folds of area.
     window = Window(
@@ -98,11 +99,7 @@ def prepare(layout: Layout, span: Span) -> Prepared:
             FLOOR * noise[bin_at],
             Widths(KIND_SHARES, KIND_MEANS, KIND_SDS),
         ),
-        background._replace(
-            blur=np.pad(background.blur, ((0, 0), padding)),
-            bin_precision=np.pad(background.bin_precision, padding),
-            coupling=np.pad(background.coupling, (padding, (0, 0))),
-        ),
+        background,
         bin_at,
         *birth_tables(_birth_odds(fit, excess / sd, noise, grid)),
         Widths(np.array([0.88, 0.1, 0.02]), KIND_MEANS, KIND_SDS),
@@ -150,7 +147,7 @@ def _eta_model(
     return mean, precision, step, np.pad(drag, ((0, 0), (3, 0)))
 
 
-def _background(fit: Fit) -> Background:
+def _background(fit: Fit, padding: tuple[int, int]) -> Background:
     """A tree centred on the fit's background, and looser wherever that is less well known."""
     stretch = fit.stretch
     cell_edges = np.linspace(stretch.edges[0], stretch.edges[-1], NUM_CELLS + 1)
@@ -178,4 +175,12 @@ def _background(fit: Fit) -> Background:
     scale = np.linalg.inv(np.linalg.cholesky(information)).T
     concentration, precision = 1 / (2 * variance * left * (1 - left)), fit.weight / fit.expected
     coupling = (slopes * precision).T @ scale
-    return Background(centre, concentration, np.array(1.0), blur, scale, precision, coupling)
+    return Background.of(
+        centre,
+        concentration,
+        np.array(1.0),
+        np.pad(blur, ((0, 0), padding)),
+        scale,
+        np.pad(precision, padding),
+        np.pad(coupling, (padding, (0, 0))),
+    )

@@ -1,9 +1,8 @@
 """Steps of the whole Pólya tree: alone, and in trade with an atom."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxrecon.spectrum.collapsed.model import (
@@ -23,40 +22,30 @@ from jaxrecon.spectrum.collapsed.patches import (
     paste,
     with_atom,
 )
-from jaxrecon.spectrum.tree import beta_parameters, child_sums, path_sums
+from jaxrecon.spectrum.tree import child_sums
 
 
-def cell_counts(tree: Float[Array, " cell"], prior: Background) -> Float[Array, " cell"]:
-    return prior.centre * jnp.exp(tree[0] + path_sums(_log_ratios(tree, prior)))
+def with_tree(state: State, tree: Float[Array, " cell"], prior: Background) -> State:
+    """A cell gains the logit of each split that has it on the left, less each split's norm."""
+    steps = jnp.concatenate([tree, -jnp.pad(_log_norms(tree, prior), (1, 0))])
+    cells = prior.centre * jnp.exp(_product(steps, _paths(len(tree))))
+    background = _product(cells, prior.blur) + 1e-12  # Padding gets none, and is divided by.
+    return state._replace(tree=tree, cells=cells, background=background)
 
 
-def blurred(cells: Float[Array, " cell"], prior: Background) -> Float[Array, " bin"]:
-    return _product(cells, prior.blur) + 1e-12  # Padding gets none, and is divided by.
-
-
-def step_tree(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
-    """A full stride is an independent draw if `proposal_scale` fits the posterior."""
-    scale = window.background.proposal_scale
-    stride = noise.stride()
+def step_tree(noise: Noise, state: State, window: Window) -> State:
+    """A Langevin step that is always accepted if `proposal_scale` fits a Gaussian posterior."""
+    prior, stride = window.background, noise.stride()
     spread = jnp.sqrt(stride * (2 - stride))
-    pull = _whitened_gradient(state, window)
-    jump = stride * pull + spread * noise.normal
-    tree = state.tree + _product(jump, scale.T)
-    background = blurred(cell_counts(tree, window.background), window.background)
-    new_pull = _whitened_gradient(state._replace(tree=tree, background=background), window)
-    expected, change = state.background + state.peaks, background - state.background
-    accepted = noise.accepts(
-        log_likelihood_gain(window.counts, window.weight, expected, change)
-        + (_log_prior(tree, window) - _log_prior(state.tree, window))
-        + 0.5 * (noise.normal**2 - ((jump + stride * new_pull) / spread) ** 2).sum()
-    )
-    return state._replace(
-        tree=jnp.where(accepted, tree, state.tree),
-        background=jnp.where(accepted, background, state.background),
-    ), accepted
+    jump = stride * _whitened_gradient(state, window) + spread * noise.normal
+    moved = with_tree(state, state.tree + _product(jump, prior.scale_transposed), prior)
+    way_back = (jump + stride * _whitened_gradient(moved, window)) / spread
+    log_ratio = _log_gain(state, moved, window) + 0.5 * bin_sum(noise.normal**2 - way_back**2)
+    accepted = noise.accepts(log_ratio)
+    return _chosen(accepted, moved, state)
 
 
-def trade_with_tree(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+def trade_with_tree(noise: Noise, state: State, window: Window) -> State:
     """Change an atom's area, and the tree so as to make up for it.
 
     Where the background could pass for a line, steps of either alone are tiny.
@@ -69,57 +58,68 @@ def trade_with_tree(noise: Noise, state: State, window: Window) -> tuple[State, 
     pull = _product(shape, cut(prior.coupling, patch.start, LINE_BINS))
     shared = bin_sum(pull**2)
 
-    def attempt() -> tuple[State, Array]:
+    def attempt() -> State:
         growth = 1.2 * noise.normal[0] / jnp.sqrt(jnp.maximum(alone - shared, 0.003 * alone))
-        tree = state.tree - growth * _product(pull, prior.proposal_scale.T)
-        background = blurred(cell_counts(tree, prior), prior)
-        peaks = paste(state.peaks, jnp.maximum(patch.peaks + growth * shape, 0), patch.start)
-        change = (background - state.background) + (peaks - state.peaks)
+        tree = state.tree - growth * _product(pull, prior.scale_transposed)
         area, position, broadening = atom
+        moved = with_atom(state, slot, jnp.stack([area + growth, position, broadening]))
+        peaks = paste(state.peaks, jnp.maximum(patch.peaks + growth * shape, 0), patch.start)
+        moved = with_tree(moved._replace(peaks=peaks), tree, prior)
         accepted = noise.accepts(
-            log_likelihood_gain(
-                window.counts, window.weight, state.background + state.peaks, change
-            )
-            + (_log_prior(tree, window) - _log_prior(state.tree, window))
+            _log_gain(state, moved, window)
             + (window.log_mass(area + growth, position) - window.log_mass(area, position))
         )
-        moved = with_atom(state, slot, jnp.stack([area + growth, position, broadening]))
-        moved = moved._replace(tree=tree, peaks=peaks, background=background)
-        return jax.tree.map(partial(jnp.where, accepted), moved, state), accepted
+        return _chosen(accepted, moved, state)
 
-    return jax.lax.cond(shared > 0.4 * alone, attempt, lambda: (state, jnp.asarray(False)))
+    return jax.lax.cond(shared > 0.4 * alone, attempt, lambda: state)
 
 
-def _log_prior(tree: Array, window: Window) -> Float[Array, ""]:
-    prior = window.background
-    splits = beta_parameters(prior.centre, prior.concentration) * _log_ratios(tree, prior)
-    total = prior.centre.sum() * jnp.expm1(tree[0])
-    return splits.sum(1).sum() + prior.nu * tree[0] - total / window.atom_prior.theta
+def _chosen(accepted: Array, moved: State, state: State) -> State:
+    return jax.tree.map(
+        lambda new, old: old if new is old else jnp.where(accepted, new, old), moved, state
+    )
 
 
-def _log_ratios(tree: Array, prior: Background) -> Float[Array, "split 2"]:
-    """ln of each child's share over its share of the centre."""
-    left = 0.5 * beta_parameters(prior.centre, jnp.ones_like(prior.concentration))[:, 0]
-    norm = jnp.log1p(left * jnp.expm1(tree[1:]))
-    return jnp.stack([tree[1:] - norm, -norm], 1)
+def _log_gain(state: State, moved: State, window: Window) -> Float[Array, ""]:
+    """Of the likelihood and the tree's prior."""
+    prior, step = window.background, moved.tree - state.tree
+    change = (moved.background - state.background) + (moved.peaks - state.peaks)
+    norms = _log_norms(moved.tree, prior) - _log_norms(state.tree, prior)
+    splits = 2 * prior.concentration * (prior.left * step[1:] - norms)
+    return (
+        log_likelihood_gain(window.counts, window.weight, state.background + state.peaks, change)
+        + bin_sum(jnp.pad(splits, (1, 0)) - (moved.cells - state.cells) / window.atom_prior.theta)
+        + prior.nu * step[0]
+    )
+
+
+def _log_norms(tree: Array, prior: Background) -> Float[Array, " split"]:
+    """What keeps each split's shares summing to one."""
+    return jnp.log1p(prior.left * jnp.expm1(tree[1:]))
 
 
 def _whitened_gradient(state: State, window: Window) -> Float[Array, " cell"]:
     """Of the log posterior."""
-    prior, theta, tree = window.background, window.atom_prior.theta, state.tree
-    beta, log_ratios = beta_parameters(prior.centre, prior.concentration), _log_ratios(tree, prior)
-    cells = cell_counts(tree, prior)
+    prior, size = window.background, len(state.tree)
     residual = window.weight * (window.counts / (state.background + state.peaks) - 1)
-    by_cell = cells * (_product(residual, prior.blur.T) - 1 / theta)
-    by_child = child_sums(by_cell) + beta
-    share = beta / (2 * prior.concentration[:, None]) * jnp.exp(log_ratios)
-    by_split = by_child[:, 0] * share[:, 1] - by_child[:, 1] * share[:, 0]
-    gradient = jnp.concatenate([(by_cell.sum() + prior.nu)[None], by_split])
-    return _product(gradient, prior.proposal_scale)
+    by_cell = _product(residual, prior.blur_transposed) - 1 / window.atom_prior.theta
+    on_left, under = _product(state.cells * by_cell, _paths(size).T).reshape(2, size)
+    growth = prior.left * jnp.expm1(state.tree[1:])
+    shift = (1 - prior.left) * growth / (1 + growth)  # Of the left child's share.
+    by_split = -(prior.left + shift) * under[1:] - 2 * prior.concentration * shift
+    return _product(on_left + jnp.concatenate([prior.nu[None], by_split]), prior.proposal_scale)
 
 
-def _product(vector: Array, matrix: Array) -> Array:
+def _paths(num_cells: int) -> np.ndarray:
+    """The cells on the left of each split, then those under it. The total counts as the first."""
+    below = child_sums(np.eye(num_cells, dtype=np.float32))
+    ones = np.ones((1, num_cells), np.float32)
+    return np.vstack([ones, below[:, 0], ones, below.sum(1)])
+
+
+def _product(vector: Array, matrix: Array | np.ndarray) -> Array:
     """In one kernel, a CPU's own product is not vectorised. A GPU's default has three digits."""
+    matrix = jnp.asarray(matrix)
 
     def row_by_row() -> Array:
         total = jnp.zeros_like(matrix[0])

@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 
 from jaxrecon.spectrum.collapsed.model import AREA, BROADENING, POSITION, State, Window
 from jaxrecon.spectrum.collapsed.patches import (
@@ -23,9 +22,9 @@ def birth_tables(odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.repeat(np.arange(len(odds)), tickets), tickets / tickets.sum()
 
 
-def birth_or_death(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+def birth_or_death(noise: Noise, state: State, window: Window) -> State:
     """A birth's area is proposed around the matched filter's estimate, from a cut logistic law."""
-    coin, pick, within, kind, level, place = noise.uniform[:6]
+    coin, pick, within, kind, level, place = noise.uniform
     prior, birth = window.atom_prior, coin < 0.5
     slot = any_atom(pick, state)
     old = state.atoms[:, slot]
@@ -61,4 +60,4 @@ def birth_or_death(noise: Noise, state: State, window: Window) -> tuple[State, A
     change = jnp.where(birth, area, -area) * shape
     accepted = noise.accepts(patch.gain(change) + jnp.where(birth, log_odds, -log_odds))
     accepted &= jnp.where(birth, state.num_atoms < state.atoms.shape[1], state.num_atoms > 0)
-    return patch.commit(state, resized(state, birth, atom, slot, place), change, accepted), accepted
+    return patch.commit(state, lambda: resized(state, birth, atom, slot, place), change, accepted)

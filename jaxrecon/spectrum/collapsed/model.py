@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxrecon.spectrum.response import Response
+from jaxrecon.spectrum.tree import child_sums
 
 AREA, POSITION, BROADENING = range(3)  # An atom's rows. Its sigma is exp(broadening) x the usual.
 ORDINARY, BROAD, NARROW = range(3)  # Broad: annihilation, escape and X-ray lines. Narrow: a pulser.
@@ -66,6 +67,26 @@ class Background(NamedTuple):
     proposal_scale: Float[Array, "cell cell"]  # A root of the offsets' posterior covariance.
     bin_precision: Float[Array, " bin"]  # Roughly, the inverse variance of each bin's counts.
     coupling: Float[Array, "bin cell"]  # How a count in a bin pulls the whitened offsets.
+    # The rest follow from the above, by `of`. XLA would work them out again at every step.
+    left: Float[Array, " split"]  # The left child's share of the centre.
+    blur_transposed: Float[Array, "bin cell"]
+    scale_transposed: Float[Array, "cell cell"]
+
+    @classmethod
+    def of(
+        cls,
+        centre: Any,
+        concentration: Any,
+        nu: Any,
+        blur: Any,
+        proposal_scale: Any,
+        bin_precision: Any,
+        coupling: Any,
+    ) -> "Background":
+        children = child_sums(centre)
+        left = children[:, 0] / children.sum(1).clip(min=1e-30)
+        given = centre, concentration, nu, blur, proposal_scale, bin_precision, coupling
+        return cls(*given, left, blur.T, proposal_scale.T)
 
 
 class Window(NamedTuple):
@@ -84,9 +105,7 @@ class Window(NamedTuple):
     birth_cells: Int[Array, " ticket"]  # Births are proposed in one of these grid cells.
     birth_share: Float[Array, " grid"]  # How much of them each cell takes.
     birth_widths: Widths
-    repeats: Int[
-        Array, " move"
-    ]  # How often a sweep makes each of `MOVES`, or its round of the atoms.
+    repeats: Int[Array, " move"]  # Of each of `MOVES` in a sweep, or of its visit to every atom.
 
     @property
     def length(self) -> Any:
@@ -116,6 +135,7 @@ class State(NamedTuple):
     tree: Float[Array, " cell"]
     peaks: Float[Array, " bin"]  # Expected counts, kept in step with the above.
     background: Float[Array, " bin"]
+    cells: Float[Array, " cell"]
 
     @property
     def alive(self) -> Array:

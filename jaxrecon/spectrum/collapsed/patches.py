@@ -18,17 +18,19 @@ class Noise(NamedTuple):
 
     uniform: Float[Array, " uniform"]
     normal: Float[Array, " normal"]
+    exponential: Float[Array, ""]
     turn: Int[Array, ""]  # How often the sweep has made this move already.
 
     def stride(self) -> Float[Array, ""]:
         """The share of the way to the mode that a proposal goes, on average.
 
-        1 is an independent draw if the posterior is Gaussian. The short strides never stick.
+        1 is an independent draw if the posterior is Gaussian. Going past the mode (Adler, 1981)
+        offsets the drag of the other parameters. The short strides never stick.
         """
-        return jnp.minimum(30 * self.uniform[0] ** 2 + 0.003, 1)
+        return jnp.minimum(70 * self.uniform[0] ** 2 + 0.003, 1.55)
 
     def accepts(self, log_ratio: Array) -> Bool[Array, ""]:
-        return jnp.log(self.uniform[-1]) < log_ratio  # False for NaN.
+        return -self.exponential < log_ratio  # False for NaN.
 
 
 class Patch(NamedTuple):
@@ -55,28 +57,28 @@ class Patch(NamedTuple):
     def gain(self, change: Array) -> Array:
         return log_likelihood_gain(self.counts, self.weight, self.expected(), change)
 
-    def commit(self, state: State, moved: State, change: Array, accepted: Array) -> State:
-        """Take the atoms of `moved`, if accepted."""
-        peaks = jnp.where(accepted, jnp.maximum(self.peaks + change, 0), self.peaks)
-        return state._replace(
-            atoms=jnp.where(accepted, moved.atoms, state.atoms),
-            num_atoms=jnp.where(accepted, moved.num_atoms, state.num_atoms),
-            peaks=paste(state.peaks, peaks, self.start),
-        )
+    def commit(
+        self, state: State, moved: Callable[[], State], change: Array, accepted: Array
+    ) -> State:
+        """If accepted, add `change` to the peaks and take the atoms that `moved` gives."""
+
+        def changed() -> State:
+            peaks = paste(state.peaks, jnp.maximum(self.peaks + change, 0), self.start)
+            return moved()._replace(peaks=peaks)
+
+        return only_if(accepted, changed, state)
 
 
-def if_possible(
-    possible: Array, attempt: Callable[[], tuple[State, Array]], state: State
-) -> tuple[State, Array]:
-    """Most atoms have no near neighbour, and a CPU can skip the work."""
+def only_if(condition: Array, attempt: Callable[[], State], state: State) -> State:
+    """For changes of the atoms and peaks. Unlike a select, this lets a CPU skip the work."""
 
-    def changes() -> tuple[Array, ...]:
-        moved, accepted = attempt()
-        return moved.atoms, moved.num_atoms, moved.peaks, accepted
+    def parts(state: State) -> tuple[Array, ...]:
+        return state.atoms, state.num_atoms, state.peaks
 
-    unchanged = (state.atoms, state.num_atoms, state.peaks, jnp.asarray(False))
-    atoms, num_atoms, peaks, accepted = jax.lax.cond(possible, changes, lambda: unchanged)
-    return state._replace(atoms=atoms, num_atoms=num_atoms, peaks=peaks), accepted
+    atoms, num_atoms, peaks = jax.lax.cond(
+        condition, lambda: parts(attempt()), lambda: parts(state)
+    )
+    return state._replace(atoms=atoms, num_atoms=num_atoms, peaks=peaks)
 
 
 def cut(values: Array, start: Array, size: int) -> Array:

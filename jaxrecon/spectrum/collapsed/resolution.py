@@ -34,7 +34,7 @@ def peak_counts(state: State, window: Window) -> Float[Array, " bin"]:
     return jax.lax.fori_loop(0, state.num_atoms, add_atom, jnp.zeros_like(window.counts))
 
 
-def step_eta(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+def step_eta(noise: Noise, state: State, window: Window) -> State:
     """A random walk that drags the atoms along, since a tail takes its counts from the core.
 
     Recomputing the peaks also clears the other moves' rounding errors.
@@ -56,10 +56,10 @@ def step_eta(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
         atoms=jnp.where(accepted, moved.atoms, state.atoms),
         eta=jnp.where(accepted, eta, state.eta),
         peaks=jnp.where(accepted, peaks, state.peaks),
-    ), accepted
+    )
 
 
-def trade_widths(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+def trade_widths(noise: Noise, state: State, window: Window) -> State:
     """Widen the response and narrow each atom alike, which the data cannot see."""
     prior, widths = window.atom_prior.widths, jnp.arange(len(state.eta)) < 3
     shift = 2 * prior.sd[ORDINARY] * noise.normal[0] / jnp.sqrt(state.num_atoms + 1)
@@ -71,7 +71,7 @@ def trade_widths(noise: Noise, state: State, window: Window) -> tuple[State, Arr
         - _log_prior(state.eta, window)
     )
     atoms = jnp.stack([*state.atoms[:BROADENING], broadening - jnp.where(accepted, shift, 0)])
-    return state._replace(eta=jnp.where(accepted, eta, state.eta), atoms=atoms), accepted
+    return state._replace(eta=jnp.where(accepted, eta, state.eta), atoms=atoms)
 
 
 def _log_prior(eta: Array, window: Window) -> Array:

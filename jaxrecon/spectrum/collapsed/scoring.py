@@ -12,26 +12,26 @@ from jaxrecon.spectrum.collapsed.patches import (
     Patch,
     are_neighbours,
     holds,
-    if_possible,
     next_atom,
+    only_if,
     patch_start,
     with_atom,
 )
 from jaxrecon.spectrum.response import masses_between, standard_line
 
 
-def step_atom(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+def step_atom(noise: Noise, state: State, window: Window) -> State:
     """Move one atom's area, position and width."""
     return _step(noise, state, window, (noise.turn % state.num_atoms)[None])
 
 
-def step_pair(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+def step_pair(noise: Noise, state: State, window: Window) -> State:
     """Move two neighbours, which a blend ties together."""
     slot = noise.turn % state.num_atoms
     partner, has_partner = next_atom(slot, state)
     slots = jnp.stack([slot, partner])
     possible = has_partner & _overlap(state.atoms[:, slots], state, window)
-    return if_possible(possible, lambda: _step(noise, state, window, slots), state)
+    return only_if(possible, lambda: _step(noise, state, window, slots), state)
 
 
 def _overlap(pair: Float[Array, "3 2"], state: State, window: Window) -> Array:
@@ -62,7 +62,7 @@ class _Gaussian(NamedTuple):
         return jnp.stack([jump[j] for j in sorted(jump)])
 
 
-def _step(noise: Noise, state: State, window: Window, slots: Array) -> tuple[State, Array]:
+def _step(noise: Noise, state: State, window: Window, slots: Array) -> State:
     old = state.atoms[:, slots]
     patch = Patch.around(old[POSITION].mean(), state, window, MOVE_BINS)
     stride = noise.stride()
@@ -85,10 +85,14 @@ def _step(noise: Noise, state: State, window: Window, slots: Array) -> tuple[Sta
         accepted &= holds(start, MOVE_BINS, positions, window)
     if len(slots) == 2:
         accepted &= are_neighbours(new[POSITION], slots, state) & _overlap(new, state, window)
-    moved = state
-    for slot, atom in zip(slots, new.T, strict=True):
-        moved = with_atom(moved, slot, atom)
-    return patch.commit(state, moved, change, accepted), accepted
+
+    def moved() -> State:
+        result = state
+        for slot, atom in zip(slots, new.T, strict=True):
+            result = with_atom(result, slot, atom)
+        return result
+
+    return patch.commit(state, moved, change, accepted)
 
 
 def _lines(

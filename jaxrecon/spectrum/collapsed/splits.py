@@ -15,9 +15,9 @@ from jaxrecon.spectrum.collapsed.patches import (
     any_atom,
     are_neighbours,
     holds,
-    if_possible,
     line_shapes,
     next_atom,
+    only_if,
     resized,
     with_atom,
 )
@@ -63,13 +63,13 @@ class _Choice(NamedTuple):
         )
 
 
-def split_or_merge(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+def split_or_merge(noise: Noise, state: State, window: Window) -> State:
     """The parts keep the whole's width, on average."""
     choice, contrast_sd = _Choice.make(noise, state, window), window.atom_prior.widths.sd[ORDINARY]
     split, (first, second) = choice.split, choice.broadening
     gap = jnp.where(split, _GAP_SCALE * abs(noise.normal[0]), choice.gap)
 
-    def attempt() -> tuple[State, Array]:
+    def attempt() -> State:
         logit = jnp.where(split, _SHARE_SCALE, 1) * jax.scipy.special.logit(
             jnp.where(split, noise.uniform[2], choice.share)
         )
@@ -87,10 +87,10 @@ def split_or_merge(noise: Noise, state: State, window: Window) -> tuple[State, A
             noise, state, window, choice._replace(share=share, gap=gap), widths, -log_proposal
         )
 
-    return if_possible(choice.possible & (gap < _MAX_GAP), attempt, state)
+    return only_if(choice.possible & (gap < _MAX_GAP), attempt, state)
 
 
-def broad_or_doublet(noise: Noise, state: State, window: Window) -> tuple[State, Array]:
+def broad_or_doublet(noise: Noise, state: State, window: Window) -> State:
     """Trade a broad line for two ordinary ones, as far apart as conserves the second moment."""
     choice, scatter = _Choice.make(noise, state, window), window.atom_prior.widths.sd[ORDINARY]
     split = choice.split
@@ -102,7 +102,7 @@ def broad_or_doublet(noise: Noise, state: State, window: Window) -> tuple[State,
     whole = jnp.where(split, jnp.exp(2 * choice.broadening[0]), within + mixing * choice.gap**2)
     gap, broadening = jnp.sqrt((whole - within) / mixing), jnp.log(whole) / 2
 
-    def attempt() -> tuple[State, Array]:
+    def attempt() -> State:
         log_factor = jnp.log(whole / (mixing * gap)) - norm.logpdf(parts, 0, scatter).sum()
         widths = [broadening, parts[0], parts[1]]
         return _attempt(
@@ -110,7 +110,7 @@ def broad_or_doublet(noise: Noise, state: State, window: Window) -> tuple[State,
         )
 
     possible = choice.possible & (broadening > _LEAST_BROADENING) & (gap < _MAX_GAP)
-    return if_possible(possible, attempt, state)
+    return only_if(possible, attempt, state)
 
 
 def _attempt(
@@ -120,7 +120,7 @@ def _attempt(
     choice: _Choice,
     widths: list[Array],
     log_factor: Array,
-) -> tuple[State, Array]:
+) -> State:
     """`log_factor` is a split's Jacobian in share, gap and widths, over its proposal's density."""
     split, (slot, partner), _, area, centroid, sigma, share, gap, _ = choice
     whole = jnp.stack([area, centroid, widths[0]])
@@ -142,7 +142,9 @@ def _attempt(
     accepted = noise.accepts(patch.gain(change) + jnp.where(split, log_odds, -log_odds))
     accepted &= holds(patch.start, MOVE_BINS, positions, window)
     accepted &= ~split | are_neighbours(positions, jnp.stack([slot, slot]), state)
-    moved = resized(
-        with_atom(state, slot, jnp.where(split, low, whole)), split, high, partner, noise.uniform[3]
-    )
-    return patch.commit(state, moved, change, accepted), accepted
+
+    def moved() -> State:
+        replaced = with_atom(state, slot, jnp.where(split, low, whole))
+        return resized(replaced, split, high, partner, noise.uniform[3])
+
+    return patch.commit(state, moved, change, accepted)

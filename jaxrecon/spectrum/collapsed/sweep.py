@@ -1,5 +1,6 @@
 """One chain's sweeps. `vmap` them over chains and windows."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,28 +10,36 @@ import jax.random as jr
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, ScalarLike
 
-from jaxrecon.spectrum.collapsed.background import blurred, cell_counts, step_tree, trade_with_tree
+from jaxrecon.sampling.variates import fence
+from jaxrecon.spectrum.collapsed.background import step_tree, trade_with_tree, with_tree
 from jaxrecon.spectrum.collapsed.births import birth_or_death
 from jaxrecon.spectrum.collapsed.model import State, Window
 from jaxrecon.spectrum.collapsed.one_kernel import as_one_kernel
-from jaxrecon.spectrum.collapsed.patches import Noise
+from jaxrecon.spectrum.collapsed.patches import Noise, cut
 from jaxrecon.spectrum.collapsed.resolution import peak_counts, step_eta, trade_widths
 from jaxrecon.spectrum.collapsed.scoring import step_atom, step_pair
 from jaxrecon.spectrum.collapsed.splits import broad_or_doublet, split_or_merge
 
+
+class Move(NamedTuple):
+    make: Callable[[Noise, State, Window], State]
+    block: int  # The most repeats in one round.
+    num_uniforms: int
+    num_normals: int | None  # None for one in each cell.
+    for_each_atom: bool = False
+
+
 MOVES = (
-    birth_or_death,
-    split_or_merge,
-    broad_or_doublet,
-    step_pair,
-    step_atom,
-    step_tree,
-    trade_with_tree,
-    step_eta,
-    trade_widths,
+    Move(birth_or_death, 16, 6, 1),
+    Move(split_or_merge, 4, 4, 2),
+    Move(broad_or_doublet, 8, 4, 2),
+    Move(step_pair, 16, 1, 6, for_each_atom=True),
+    Move(step_atom, 16, 1, 3, for_each_atom=True),
+    Move(step_tree, 1, 1, None),
+    Move(trade_with_tree, 16, 0, 1, for_each_atom=True),
+    Move(step_eta, 1, 0, 5),
+    Move(trade_widths, 1, 0, 1),
 )
-_NUM_UNIFORMS, _NUM_NORMALS = 7, 6
-_BLOCK = 8  # Repeats whose random numbers are drawn together.
 
 
 def usual_repeats(num_lines: int, loose_tree: bool) -> np.ndarray:
@@ -53,65 +62,74 @@ def init(
     tree: Float[Array, " cell"],
     window: Window,
 ) -> State:
-    background = blurred(cell_counts(tree, window.background), window.background)
-    state = State(atoms, num_atoms, eta, tree, jnp.zeros_like(background), background)
-    return state._replace(peaks=peak_counts(state, window))
-
-
-def sweep(key: PRNGKeyArray, state: State, window: Window) -> tuple[State, Int[Array, " move"]]:
-    """Make each move as often as the window says, and count those accepted."""
-    accepted = []
-    for index, move in enumerate(MOVES):
-        shape = (1, len(state.tree)) if move is step_tree else (_BLOCK, _NUM_NORMALS)
-        times = window.repeats[index] * (
-            state.num_atoms if move in (step_pair, step_atom, trade_with_tree) else 1
-        )
-        state, count = _repeat(jr.fold_in(key, index), state, window, move, times, *shape)
-        accepted.append(count)
-    return state, jnp.stack(accepted)
-
-
-def _repeat(
-    key: PRNGKeyArray,
-    state: State,
-    window: Window,
-    move: Callable,
-    times: Array,
-    block: int,
-    num_normals: int,
-) -> tuple[State, Array]:
-    def run_block(number: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
-        size = block * (_NUM_UNIFORMS + num_normals)
-        drawn = jr.uniform(jr.fold_in(key, number), (size,), minval=2.0**-24)
-        uniform = drawn[: block * _NUM_UNIFORMS].reshape(block, -1)
-        normal = 2**0.5 * jax.lax.erf_inv(2 * drawn[block * _NUM_UNIFORMS :] - 1).reshape(block, -1)
-
-        def one(turn: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
-            state, accepted = move(
-                Noise(uniform[turn], normal[turn], number * block + turn), carry[0], window
-            )
-            return state, carry[1] + accepted
-
-        return jax.lax.fori_loop(0, jnp.minimum(times - number * block, block), one, carry)
-
-    return jax.lax.fori_loop(0, -(-times // block), run_block, (state, jnp.zeros((), int)))
+    empty = jnp.zeros_like(window.counts)
+    state = State(atoms, num_atoms, eta, tree, empty, empty, tree)
+    return with_tree(state._replace(peaks=peak_counts(state, window)), tree, window.background)
 
 
 def run(
     key: PRNGKeyArray, state: State, window: Window, num_draws: int, thin: ScalarLike = 1
 ) -> tuple[State, Draws]:
-    """Keep every `thin`-th sweep. It may be traced, so that a longer run compiles nothing."""
-    return as_one_kernel(_run, jr.split(key, num_draws), state, window, jnp.asarray(thin))
+    """Keep every `thin`-th sweep. It may be traced, so that a longer run compiles nothing.
+
+    A sweep makes each move as often as the window says, in rounds that hold a block of each. Their
+    number must not depend on the state, so a move visits at most a block of atoms for each round.
+    """
+    per_round = np.array([1 if move.for_each_atom else move.block for move in MOVES])
+    num_rounds = (-(-window.repeats // per_round)).max()
+    counts = jnp.arange(num_draws), thin * num_rounds, num_rounds
+    return as_one_kernel(_run, key, state, window, *counts)
 
 
-def _run(keys: Array, state: State, window: Window, thin: Array) -> tuple[State, Draws]:
-    def draw(state: State, key: PRNGKeyArray) -> tuple[State, Draws]:
-        state = jax.lax.fori_loop(
-            0, thin, lambda turn, state: sweep(jr.fold_in(key, turn), state, window)[0], state
-        )
+def _run(
+    key: PRNGKeyArray, state: State, window: Window, draws: Array, per_draw: Array, per_sweep: Array
+) -> tuple[State, Draws]:
+    def draw(state: State, number: Array) -> tuple[State, Draws]:
+        def one_round(turn: Array, state: State) -> State:
+            round_key = jr.fold_in(key, number * per_draw + turn)
+            return _round(round_key, turn % per_sweep, state, window)
+
+        state = jax.lax.fori_loop(0, per_draw, one_round, state)
         area, position, broadening = state.atoms
         sigma = state.response(window).sigma(position) * jnp.exp(broadening)
-        cells = cell_counts(state.tree, window.background)
-        return state, Draws(jnp.where(state.alive, area, 0), position, sigma, state.eta, cells)
+        area = jnp.where(state.alive, area, 0)
+        return state, Draws(area, position, sigma, state.eta, state.cells)
 
-    return jax.lax.scan(draw, state, keys)
+    return jax.lax.scan(draw, state, draws)
+
+
+def _round(key: PRNGKeyArray, number: Array, state: State, window: Window) -> State:
+    noises = _noise(key, len(state.tree))
+    for move, repeats, noise in zip(MOVES, window.repeats, noises, strict=True):
+        times = repeats * state.num_atoms if move.for_each_atom else repeats
+        state = _repeat(move, noise, number * move.block, times, state, window)
+    return state
+
+
+def _noise(key: PRNGKeyArray, num_cells: int) -> list[list[Array]]:
+    """Each move's uniform, normal and exponential numbers. One draw costs far less than many."""
+    shapes = [
+        [(move.block, move.num_uniforms) for move in MOVES],
+        [(move.block, move.num_normals or num_cells) for move in MOVES],
+        [(move.block,) for move in MOVES],
+    ]
+    ends = np.cumsum([[math.prod(shape) for shape in kind] for kind in shapes], 1)
+    sizes = -(-ends[:, -1] // 16) * 16  # Whole vectors.
+    drawn = fence(jr.uniform(fence(key), (int(sizes.sum()),), minval=2.0**-24))
+    uniform, normal, exponential = jnp.split(drawn, sizes.cumsum()[:-1])
+    pools = uniform, *fence((2**0.5 * jax.lax.erf_inv(2 * normal - 1), -jnp.log(exponential)))
+    parts = [
+        list(map(jnp.reshape, jnp.split(pool, stops), kind))
+        for pool, stops, kind in zip(pools, ends, shapes, strict=True)
+    ]
+    return [list(own) for own in zip(*parts, strict=True)]
+
+
+def _repeat(
+    move: Move, noise: list[Array], done: Array, times: Array, state: State, window: Window
+) -> State:
+    def once(turn: Array, state: State) -> State:
+        uniform, normal, exponential = (cut(values, turn, 1)[0] for values in noise)
+        return move.make(Noise(uniform, normal, exponential, done + turn), state, window)
+
+    return jax.lax.fori_loop(0, jnp.minimum(times - done, move.block), once, state)

@@ -1,0 +1,114 @@
+"""Independent pieces of work, shared out over every visible device, or one CPU's cores."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+# XLA otherwise leaves the upper half of AVX-512 idle.
+_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+
+
+def devices() -> list[Any]:
+    """All that are visible, or the one that `jax.default_device` names."""
+    chosen = jax.config.values["jax_default_device"]
+    if chosen is None or isinstance(chosen, str):
+        return jax.local_devices(backend=chosen)
+    return [chosen]
+
+
+def on_cpu() -> bool:
+    return devices()[0].platform == "cpu"
+
+
+def num_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return eqx.filter_jit(function, compiler_options=_COMPILER_OPTIONS)
+
+
+def with_settings(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For another thread, which would not see this one's choice of precision or device."""
+    x64, device = (jax.config.values[f"jax_{name}"] for name in ("enable_x64", "default_device"))
+
+    def call(*arguments: Any) -> Any:
+        with jax.enable_x64(x64), jax.default_device(device):
+            return function(*arguments)
+
+    return call
+
+
+def replicated(tree: Any) -> Any:
+    """A copy on each device, so that `Spread` need not make one for every call."""
+    if len(devices()) == 1:
+        return tree
+    return eqx.filter_shard(tree, NamedSharding(_mesh(), PartitionSpec()))
+
+
+class Spread:
+    """Maps `function(item, *shared)` over items, which are pytrees of NumPy arrays.
+
+    An item's result does not depend on where it ran, beyond rounding.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        def in_batch(items: Any, shared: tuple, mesh: Mesh) -> Any:
+            arrays, static = eqx.partition(shared, eqx.is_array)
+
+            def on_device(items: Any, arrays: tuple) -> Any:
+                def one(item: Any) -> Any:
+                    return function(item, *eqx.combine(arrays, static))
+
+                if len(jax.tree.leaves(items)[0]) > 1:
+                    return jax.vmap(one)(items)
+                return jax.lax.map(one, items)  # Unlike vmap, this keeps branches and short loops.
+
+            split, whole = PartitionSpec("device"), PartitionSpec()
+            return jax.shard_map(
+                on_device, mesh=mesh, in_specs=(split, whole), out_specs=split, check_vma=False
+            )(items, arrays)
+
+        self._one, self._in_batch = compiled(function), compiled(in_batch)
+
+    def __call__(self, items: Sequence[Any], *shared: Any, batch: int = 1) -> list[Any]:
+        """Each device takes `batch` items at once. The results are on the host."""
+        size = batch * len(devices())
+        if size == 1:
+            call = with_settings(lambda item: _on_host(self._one(item, *shared)))
+            return list(_cores().map(call, items))
+        results = []
+        for first in range(0, len(items), size):
+            some = items[first : first + size]
+            done = _on_host(self._in_batch(stacked([*some] * size, size), shared, _mesh()))
+            results += [_row(done, row) for row in range(len(some))]
+        return results
+
+
+def stacked(trees: Sequence[Any], most: int | None = None) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees[:most])
+
+
+def _row(tree: Any, row: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[row], tree)
+
+
+def _on_host(tree: Any) -> Any:
+    return jax.tree.map(np.asarray, tree)
+
+
+def _mesh() -> Mesh:
+    return Mesh(devices(), ("device",))
+
+
+@cache
+def _cores() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(num_cores())
