@@ -1,11 +1,9 @@
-"""Evidence, mode masses and warm time of `jaxrecon.anneal` on the standard hard targets."""
-
-import argparse
-import time
+"""Evidence, mode masses and warm time of `jaxrecon.anneal`, for `peers.py --only hard`."""
 
 import numpy as np
 
 import jaxrecon
+from comparison.scoring import evidence_figures, timed
 from jaxrecon.simulate.targets import HARD_TARGETS
 
 
@@ -18,23 +16,13 @@ def region_masses(result, target):
     return masses / weight.sum()
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
-    seeds = parser.parse_args().seeds
-    print("| Target | RMS error of ln Z | Stated | Worst mass error | Seconds | First call |")
-    for name, make in HARD_TARGETS.items():
-        target, rows = make(), []
-        for seed in range(seeds + 1):
-            start = time.perf_counter()
-            result = jaxrecon.anneal(target.prior, target.log_likelihood, seed=seed)
-            seconds = time.perf_counter() - start
-            miss = abs(region_masses(result, target) - target.masses).max()
-            error = result.attrs["log_evidence"] - target.log_evidence
-            rows.append((error, result.attrs["log_evidence_error"], miss, seconds))
-        error, stated, miss, seconds = np.transpose(rows)
-        print(
-            f"| {name} | {np.sqrt(np.mean(error**2)):.3f} | {np.sqrt(np.mean(stated**2)):.3f} "
-            f"| {miss.max():.3f} | {seconds[1:].mean():.2f} | {seconds[0]:.0f} |",
-            flush=True,
-        )
+def measure(name, num_seeds):
+    target, rows = HARD_TARGETS[name](), []
+    for seed in range(1000, 1001 + num_seeds):
+        result, wall, _ = timed(jaxrecon.anneal, target.prior, target.log_likelihood, seed=seed)
+        error = result.attrs["log_evidence"] - target.log_evidence
+        miss = abs(region_masses(result, target) - target.masses).max()
+        rows.append((wall, error, result.attrs["log_evidence_error"], miss))
+    seconds, errors, stated, misses = np.transpose(rows[1:])
+    figures = evidence_figures(seconds, errors, stated)
+    return figures | {"mass_error": misses.max(), "first_call": rows[0][0]}

@@ -28,13 +28,17 @@ def listed_peaks(result):
     return result["peaks"].to_dataset().to_dataframe().query("probability >= 0.5")
 
 
+def score_peaks(name, peaks):
+    """Score a table of energy, area and area_sd against an IAEA spectrum's reference list."""
+    with tempfile.TemporaryDirectory() as folder:
+        peaks.to_csv(Path(folder, "peaks.csv"))
+        reference = data_folder() / f"spectra/iaea1995/{name}.REF"
+        return json.loads(run_reference("score_iaea.py", reference, Path(folder, "peaks.csv")))
+
+
 def iaea_score(name, **options):
     result = analyse(f"iaea1995/{name}.csv", **options)
-    with tempfile.TemporaryDirectory() as folder:
-        listed_peaks(result).to_csv(Path(folder, "peaks.csv"))
-        reference = data_folder() / f"spectra/iaea1995/{name}.REF"
-        score = json.loads(run_reference("score_iaea.py", reference, Path(folder, "peaks.csv")))
-    return score | {"converged": result.attrs["converged"]}
+    return score_peaks(name, listed_peaks(result)) | {"converged": result.attrs["converged"]}
 
 
 if __name__ == "__main__":

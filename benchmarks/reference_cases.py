@@ -16,10 +16,11 @@ def data_folder():
     return Path(os.environ["JAXRECON_TEST_DATA"]).resolve()
 
 
-def run_reference(script, *arguments, python=sys.executable):
+def run_reference(script, *arguments, python=sys.executable, timeout=None):
     """What a reference script prints."""
     command = [python, "-B", data_folder().parent / "reference" / script, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    done = subprocess.run(command, check=True, capture_output=True, text=True, timeout=timeout)
+    return done.stdout
 
 
 def reference_case(kind, seed, parent):
