@@ -12,6 +12,7 @@ from scipy import stats
 
 from jaxrecon.sampling import Dream, r_hat
 from jaxrecon.sampling.archive import Archive
+from jaxrecon.sampling.bits import draw_bits
 from jaxrecon.sampling.proposals import SnookerLine, parallel_jumps
 
 FACTOR = np.array([[1.0, 0, 0], [1.6, 1.2, 0], [-0.1, 0.2, 0.3]])
@@ -124,18 +125,46 @@ def test_the_archive_takes_the_chains_at_every_kth_step_until_frozen():
 
 def test_archive_draws_are_uniform_without_replacement():
     archive = Archive.of(jnp.arange(4.0)[:, None], capacity=10)
-    counts = Counter(map(tuple, np.concatenate(archive.draw(jr.key(0), 3, (24_000,)), 1).tolist()))
+    drawn = archive.draw(jr.bits(jr.key(0), (3, 24_000)))
+    counts = Counter(map(tuple, np.concatenate(drawn, 1).tolist()))
     assert all(len(set(rows)) == 3 for rows in counts)
     assert len(counts) == 24
     assert stats.chisquare(list(counts.values())).pvalue > 1e-4
 
 
+def some_jumps(differences, crossover, stretch, jitter):
+    shape = differences.shape[1:]
+    bits = draw_bits(jr.key(1), shape[:2], shape)
+    crossovers, jitters = jnp.full(shape[1], crossover), jnp.full(shape[2], jitter)
+    return parallel_jumps(
+        *bits, list(differences), crossovers, jnp.asarray(False), stretch, jitters
+    )
+
+
+def test_the_stretch_and_the_jitter_have_their_sizes_and_are_independent():
+    ones = jnp.ones((1, 1, 40_000, 2))
+    stretch, jitter = (
+        some_jumps(ones, 1.0, 0.2, 0.0) / 1.19 - 1,
+        some_jumps(0 * ones, 1.0, 0.0, 3.0),
+    )
+    assert stats.kstest(stretch.ravel(), "uniform", (-0.2, 0.4)).pvalue > 1e-4
+    assert (jitter.mean(), jitter.std()) == pytest.approx((0, 3), abs=0.04)
+    assert abs(np.corrcoef(stretch.ravel(), jitter.ravel())[0, 1]) < 0.015
+
+
+def test_thinning_keeps_every_nth_draw():
+    state = Dream().init(correlated, exact_draws(4, 1), exact_draws(30, 2))
+    every, thinned = (
+        Dream().sample(jr.key(0), state, correlated, num_warmup=7, num_draws=30 // thin, thin=thin)
+        for thin in (1, 3)
+    )
+    np.testing.assert_allclose(thinned.position, every.position[:, 2::3], atol=1e-5)
+    np.testing.assert_allclose(thinned.acceptance, every.acceptance)
+
+
 @pytest.mark.parametrize("num_pairs", [1, 3])
 def test_jumps_have_the_size_of_eq_34(num_pairs):
-    archive = Archive.of(jr.normal(jr.key(0), (20_000, 6)))
-    crossover = jnp.full(40_000, 0.5)
-    options = {"num_jumps": 1, "num_pairs": num_pairs, "stretch": 0.0, "jitter": 0.0}
-    jumps = parallel_jumps(jr.key(1), archive, crossover, jnp.asarray(False), **options)
+    jumps = some_jumps(2**0.5 * jr.normal(jr.key(0), (num_pairs, 1, 40_000, 6)), 0.5, 0.0, 0.0)
     assert (jumps**2).sum(-1).mean() == pytest.approx(2.38**2, rel=0.03)
     assert (jumps != 0).sum(-1).mean() == pytest.approx(3 + 0.5**6, rel=0.02)
 

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxrecon.io.errors import InputError
+from jaxrecon.sampling.bits import FAST_GENERATOR
 
 
 def check_seed(seed: int) -> None:
@@ -20,7 +21,7 @@ def stream(seed: int, *name: int) -> np.ndarray:
 
 
 def as_key(bits: Any) -> PRNGKeyArray:
-    return jr.wrap_key_data(bits, impl="philox4x32")  # On a CPU, far faster than the default.
+    return jr.wrap_key_data(bits, impl=FAST_GENERATOR)
 
 
 def key_from(seed: int, *name: int) -> PRNGKeyArray:

@@ -2,9 +2,13 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-import jax.random as jr
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+from jaxrecon.sampling.bits import below
+
+_SPREAD_ROWS = 128  # Enough for a length scale, and far cheaper than all.
 
 
 class Archive(NamedTuple):
@@ -22,24 +26,25 @@ class Archive(NamedTuple):
         padded = jnp.pad(states, ((0, capacity - size), (0, 0)))
         return Archive(padded, jnp.asarray(size), jnp.asarray(size % capacity), states.std(0))
 
-    def add(self, positions: Float[Array, "chain dim"]) -> "Archive":
-        capacity = len(self.states)
-        positions = positions[:capacity]
-        states = self.states.at[(self.cursor + jnp.arange(len(positions))) % capacity].set(
-            positions
-        )
-        size = jnp.minimum(self.size + len(positions), capacity)
-        spread = states.std(0, where=(jnp.arange(capacity) < size)[:, None])
-        return Archive(states, size, (self.cursor + len(positions)) % capacity, spread)
+    def add(self, positions: Float[Array, "chain dim"], due: Bool[Array, ""]) -> "Archive":
+        """Add the positions if `due`. A branch around the states would copy them at every step."""
+        capacity, positions = len(self.states), positions[: len(self.states)]
+        rows = jnp.where(due, (self.cursor + jnp.arange(len(positions))) % capacity, capacity)
+        states = self.states.at[rows].set(positions, mode="drop")
+        size = jnp.minimum(self.size + due * len(positions), capacity)
 
-    def draw(
-        self, key: PRNGKeyArray, count: int, shape: tuple[int, ...]
-    ) -> list[Float[Array, "... dim"]]:
+        def measured() -> Array:
+            places = (jnp.arange(_SPREAD_ROWS) + 0.5) / _SPREAD_ROWS
+            return states[(places * size).astype(int)].std(0)
+
+        spread = jax.lax.cond(due, measured, lambda: self.spread)
+        return Archive(states, size, (self.cursor + due * len(positions)) % capacity, spread)
+
+    def draw(self, bits: UInt32[Array, "count *shape"]) -> list[Float[Array, "*shape dim"]]:
         """`count` arrays of states, which at each place of `shape` are different rows."""
-        bits = jr.bits(key, (count, *shape), jnp.uint32)
-        rows = [(bits[n] % (self.size - n).astype(jnp.uint32)).astype(int) for n in range(count)]
+        rows = [below(self.size - number, own) for number, own in enumerate(bits)]
         # Decoding a Lehmer code gives a draw without replacement, with no sort or loop over rows.
-        for earlier in reversed(range(count)):
-            for later in range(earlier + 1, count):
+        for earlier in reversed(range(len(rows))):
+            for later in range(earlier + 1, len(rows)):
                 rows[later] = rows[later] + (rows[later] >= rows[earlier])
-        return [self.states[row] for row in rows]
+        return [self.states.at[row].get(mode="clip", wrap_negative_indices=False) for row in rows]

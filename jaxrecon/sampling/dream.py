@@ -10,6 +10,7 @@ import jax.random as jr
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, ScalarLike
 
 from jaxrecon.sampling.archive import Archive
+from jaxrecon.sampling.bits import draw_bits, fast_key, level
 from jaxrecon.sampling.diagnostics import Fault, is_invalid, r_hat
 from jaxrecon.sampling.multiple_try import Evaluate, Points, multiple_try
 from jaxrecon.sampling.proposals import SnookerLine, parallel_jumps
@@ -112,19 +113,29 @@ class Dream(eqx.Module):
         *,
         num_warmup: int,
         num_draws: int,
+        thin: int = 1,
     ) -> Draws:
-        """Adapt for `num_warmup` steps, then keep `num_draws` states of each chain."""
+        """Adapt for `num_warmup` steps, then keep `num_draws` of every `thin`-th state."""
+        key, (num_chains, dim) = fast_key(key), state.chains.position.shape
 
-        def one_step(carry: tuple[DreamState, Fault], index: Array) -> tuple[tuple, tuple]:
-            state, fault = carry
+        def one_step(index: Array, carry: tuple) -> tuple:
+            state, fault, kept, accepted = carry
             state, info = self.step(jr.fold_in(key, index), state, log_density, index < num_warmup)
-            return (state, fault.merge(info.fault)), (state.chains.position, info.accepted)
+            # Each step overwrites its draw's place, so that the last one stays.
+            place = jnp.maximum(index - num_warmup, 0) // thin
+            kept = jax.lax.dynamic_update_index_in_dim(kept, state.chains.position, place, 1)
+            accepted += info.accepted & (index >= num_warmup)
+            return state, fault.merge(info.fault), kept, accepted
 
         fault = Fault.among(state.chains.position, is_invalid(state.chains.log_density))
-        steps = jnp.arange(num_warmup + num_draws)
-        (state, fault), (position, accepted) = jax.lax.scan(one_step, (state, fault), steps)
-        position = position[num_warmup:].swapaxes(0, 1)
-        return Draws(position, r_hat(position), accepted[num_warmup:].mean(0), fault, state)
+        kept = jnp.zeros((num_chains, num_draws, dim), state.chains.position.dtype)
+        state, fault, kept, accepted = jax.lax.fori_loop(
+            0,
+            num_warmup + num_draws * thin,
+            one_step,
+            (state, fault, kept, jnp.zeros(num_chains, int)),
+        )
+        return Draws(kept, r_hat(kept), accepted / (num_draws * thin), fault, state)
 
     def start(self, chains: Points, archive: Archive) -> DreamState:
         """`init` for points that are evaluated already."""
@@ -135,36 +146,38 @@ class Dream(eqx.Module):
         self, key: PRNGKeyArray, state: DreamState, evaluate: Evaluate, adapt: ScalarLike
     ) -> tuple[DreamState, DreamInfo]:
         """`step` for a density that takes the whole batch."""
-        kind_key, crossover_key, line_key, snooker_key, parallel_key, move_key = jr.split(key, 6)
         archive, positions, iteration = state.archive, state.chains.position, state.iteration + 1
-        num_chains, num_jumps = len(positions), 2 * self.num_tries - 1
-
-        snooker = jr.uniform(kind_key, (num_chains,)) < self.snooker_probability
-        choice = jr.choice(
-            crossover_key, self.num_crossovers, (num_chains,), p=state.crossover.probability
+        num_jumps, num_drawn = 2 * self.num_tries - 1, 2 * self.num_pairs
+        by_chain, by_jump, by_coordinate = draw_bits(
+            key,
+            (5, len(positions)),
+            (1 + num_drawn, num_jumps, len(positions)),
+            (num_jumps, *positions.shape),
         )
+        lots = level(by_chain[1:])
+        snooker = lots[0] < self.snooker_probability
+        choice = (jnp.cumsum(state.crossover.probability)[:-1, None] < lots[1:2]).sum(0)
         period = self.unit_jump_period
         unit_jump = iteration % period == 0 if period else jnp.asarray(False)
-        line = SnookerLine.through(line_key, positions, archive)
-        jumps = jnp.where(
-            snooker[None, :, None],
-            line.jumps(snooker_key, archive, num_jumps),
-            parallel_jumps(
-                parallel_key,
-                archive,
-                (choice + 1) / self.num_crossovers,
-                unit_jump,
-                num_jumps=num_jumps,
-                num_pairs=self.num_pairs,
-                stretch=self.stretch,
-                jitter=self.jitter,
-            ),
+
+        # A chain makes only one kind of jump, so the two kinds can share their random numbers.
+        drawn = archive.draw(by_jump[1:])
+        differences = list(map(jnp.subtract, drawn[::2], drawn[1::2]))
+        line = SnookerLine.through(by_chain[0], positions, archive)
+        parallel = parallel_jumps(
+            by_jump[0],
+            by_coordinate,
+            differences,
+            (choice + 1) / self.num_crossovers,
+            unit_jump,
+            self.stretch,
+            self.jitter * archive.spread,
         )
         chains, accepted, fault = multiple_try(
-            move_key,
+            lots[2:],
             state.chains,
             evaluate,
-            jumps,
+            jnp.where(snooker[None, :, None], line.jumps(by_jump[0], differences[0]), parallel),
             lambda points: jnp.where(snooker[None], line.log_jacobian(points), 0),
         )
 
@@ -175,7 +188,7 @@ class Dream(eqx.Module):
             state.crossover.distance + (used * distance).sum(0), state.crossover.uses + used.sum(0)
         )
         due = (iteration % self.thinning == 0) & (adapt | (archive.size < len(archive.states)))
-        archive = jax.lax.cond(due, Archive.add, lambda kept, _: kept, archive, chains.position)
+        archive = archive.add(chains.position, due)
         return DreamState(chains, archive, crossover, iteration), DreamInfo(accepted, fault)
 
     def _batched(self, log_density: LogDensity) -> Evaluate:

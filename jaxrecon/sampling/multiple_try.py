@@ -1,14 +1,16 @@
 """Multiple-try Metropolis over a batch of chains, for any symmetric jumps."""
 
 from collections.abc import Callable
+from functools import reduce
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-import jax.random as jr
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float
 
 from jaxrecon.sampling.diagnostics import Fault, is_invalid
+from jaxrecon.sampling.variates import fence
 
 
 class Points(NamedTuple):
@@ -21,7 +23,7 @@ Evaluate: TypeAlias = Callable[[Array], Points]
 
 
 def multiple_try(
-    key: PRNGKeyArray,
+    lots: Float[Array, "2 chain"],
     current: Points,
     evaluate: Evaluate,
     jumps: Float[Array, "jump chain dim"],
@@ -31,8 +33,8 @@ def multiple_try(
 
     The first k jumps lead from the current point to the candidates, and the rest from the chosen
     candidate to the reference set. `log_jacobian` of (point, chain, dim) is added to the weights.
+    `lots` are uniform, for the choice and for the acceptance.
     """
-    choice_key, accept_key = jr.split(key)
     num_tries, (num_chains, dim) = (len(jumps) + 1) // 2, current.position.shape
 
     def weigh(positions: Array) -> tuple[Points, Array, Fault]:
@@ -41,16 +43,19 @@ def multiple_try(
         log_density = jnp.where(failed, -jnp.inf, points.log_density).reshape(-1, num_chains)
         return points, log_density + log_jacobian(positions), Fault.among(points.position, failed)
 
-    chosen, forward, fault = weigh(current.position[None] + jumps[:num_tries])
-    backward = current.log_density[None] + log_jacobian(current.position[None])
+    chosen, forward, fault = weigh(fence(current.position[None] + jumps[:num_tries]))
+    backward = [current.log_density + log_jacobian(current.position[None])[0]]
+    best = reduce(jnp.maximum, forward)
+    totals = list(accumulate(jnp.exp(weight - best) for weight in forward))
     if num_tries > 1:
-        row = jr.categorical(choice_key, forward, axis=0) * num_chains + jnp.arange(num_chains)
+        choice = sum(total < lots[0] * totals[-1] for total in totals[:-1])
+        row = choice * num_chains + jnp.arange(num_chains)
         chosen = jax.tree.map(lambda leaf: leaf[row], chosen)
-        _, others, other_fault = weigh(chosen.position[None] + jumps[num_tries:])
-        backward, fault = jnp.concatenate([backward, others]), fault.merge(other_fault)
+        _, others, other_fault = weigh(fence(chosen.position[None] + jumps[num_tries:]))
+        backward, fault = [*backward, *others], fault.merge(other_fault)
 
-    log_ratio = jax.nn.logsumexp(forward, axis=0) - jax.nn.logsumexp(backward, axis=0)
-    accepted = -jr.exponential(accept_key, (num_chains,)) < log_ratio  # False if both sums are 0.
+    # False, through NaN, if no candidate has any weight.
+    accepted = lots[1] * sum(jnp.exp(weight - best) for weight in backward) < totals[-1]
     accepted &= (chosen.position != current.position).any(-1)
     return select(accepted, chosen, current), accepted, fault
 

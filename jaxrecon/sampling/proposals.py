@@ -3,39 +3,35 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import jax.random as jr
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, ScalarLike
+from jaxtyping import Array, Bool, Float, ScalarLike, UInt32
 
 from jaxrecon.sampling.archive import Archive
+from jaxrecon.sampling.bits import below, level
 
 
 def parallel_jumps(
-    key: PRNGKeyArray,
-    archive: Archive,
+    jump_bits: UInt32[Array, "jump chain"],
+    coordinate_bits: UInt32[Array, "jump chain dim"],
+    differences: list[Float[Array, "jump chain dim"]],
     crossover: Float[Array, " chain"],
     unit_jump: Bool[Array, ""],
-    *,
-    num_jumps: int,
-    num_pairs: int,
     stretch: ScalarLike,
-    jitter: ScalarLike,
+    jitter: Float[Array, " dim"],
 ) -> Float[Array, "jump chain dim"]:
     """Differences of archived pairs, in a random subspace (Yee, Eqs 33 and 34).
 
     A unit jump takes one whole difference, unscaled, which carries a chain from one mode to the
-    same place in another. `stretch` is b; `jitter` is b*, as a fraction of the archive's spread.
+    same place in another. `stretch` is b, and `jitter` is b*, the sd of a uniform noise.
     """
-    pair_key, mask_key, stretch_key, jitter_key = jr.split(key, 4)
-    shape = (num_jumps, len(crossover), archive.states.shape[1])
-    states = archive.draw(pair_key, 2 * num_pairs, shape[:2])
-    differences = [first - second for first, second in zip(states[::2], states[1::2], strict=True)]
-
-    lots = jr.uniform(mask_key, shape)
-    updated = (lots < crossover[None, :, None]) | (lots == lots.min(-1, keepdims=True)) | unit_jump
-    gamma = 2.38 / jnp.sqrt(2 * num_pairs * updated.sum(-1, keepdims=True))
-    jump = jnp.where(unit_jump, differences[0], gamma * sum(differences))
-    jump *= 1 + stretch * jr.uniform(stretch_key, shape, minval=-1, maxval=1)
-    jump += jitter * archive.spread[None, None] * jr.normal(jitter_key, shape)
+    dim = len(jitter)
+    updated = (level(coordinate_bits, 0, 12) < crossover[None, :, None]) | unit_jump
+    count = updated.sum(-1, dtype=jitter.dtype)
+    forced = jnp.where(count == 0, below(dim, jump_bits), -1)
+    updated |= jnp.arange(dim)[None, None] == forced[..., None]
+    gamma = 2.38 / jnp.sqrt(2 * len(differences) * jnp.maximum(count, 1))
+    jump = jnp.where(unit_jump, differences[0], gamma[..., None] * sum(differences))
+    jump *= 1 + stretch * (2 * level(coordinate_bits, 12, 10) - 1)
+    jump += 12**0.5 * jitter[None, None] * (level(coordinate_bits, 22, 10) - 0.5)
     return jnp.where(updated, jump, 0)
 
 
@@ -52,23 +48,20 @@ class SnookerLine(NamedTuple):
 
     @staticmethod
     def through(
-        key: PRNGKeyArray, positions: Float[Array, "chain dim"], archive: Archive
+        bits: UInt32[Array, " chain"], positions: Float[Array, "chain dim"], archive: Archive
     ) -> "SnookerLine":
-        (anchor,) = archive.draw(key, 1, positions.shape[:1])
+        (anchor,) = archive.draw(bits[None])
         scale = jnp.where(archive.spread > 0, archive.spread, 1)[None]
         offset = (positions - anchor) / scale
         length = jnp.linalg.norm(offset, axis=-1, keepdims=True)
         return SnookerLine(anchor, offset / jnp.where(length > 0, length, 1), scale)
 
     def jumps(
-        self, key: PRNGKeyArray, archive: Archive, num_jumps: int
+        self, bits: UInt32[Array, "jump chain"], difference: Float[Array, "jump chain dim"]
     ) -> Float[Array, "jump chain dim"]:
         """Archived differences, projected on the line (ter Braak and Vrugt, 2008)."""
-        pair_key, gamma_key = jr.split(key)
-        shape = (num_jumps, len(self.anchor))
-        first, second = archive.draw(pair_key, 2, shape)
-        length = ((first - second) * (self.direction / self.scale)[None]).sum(-1)
-        gamma = jr.uniform(gamma_key, shape, minval=1.2, maxval=2.2)
+        length = (difference * (self.direction / self.scale)[None]).sum(-1)
+        gamma = 1.2 + level(bits)
         return (gamma * length)[..., None] * (self.direction * self.scale)[None]
 
     def log_jacobian(self, points: Float[Array, "point chain dim"]) -> Float[Array, "point chain"]:
