@@ -13,7 +13,7 @@ import xarray as xr
 from typer.testing import CliRunner
 
 from jaxrecon.analysis.problem import prepare
-from jaxrecon.bench import Part, dream, evidence, gibbs, suite, sweeps, timing
+from jaxrecon.bench import Part, dream, evidence, gibbs, suite, timing
 from jaxrecon.bench.plan import Row, plan
 from jaxrecon.bench.table import as_table
 from jaxrecon.cli import app
@@ -159,10 +159,10 @@ def test_each_line_is_counted_once_over_all_chains(on_cpu, monkeypatch):
     rng = np.random.default_rng(0)
 
     def independent(keys, pieces, num_sweeps):
-        present = np.isfinite(pieces.lines)[:, None, None]
+        present = np.isfinite(np.atleast_2d(pieces.lines))[:, None]
         return pieces, present * rng.normal(size=(*keys.shape, num_sweeps, present.shape[-1]))
 
-    monkeypatch.setattr(sweeps, "run_auto", independent)
+    monkeypatch.setattr(gibbs, "_run_auto", independent)
     monkeypatch.setattr(gibbs, "on_cpu", lambda: on_cpu)
     figures = gibbs.auto_sweeps(False, 600, 8)
     draws_per_s = figures["sweeps_per_s"] / figures["windows"]

@@ -36,7 +36,7 @@ def use_float64_cpu():
 
 @pytest.fixture(scope="module")
 def both():
-    """Calls a function here and in a float64 process: a context would not reach other threads."""
+    """Calls a function here and, at the same time, in a float64 process with no card."""
     if jax.default_backend() != os.environ.get("JAXRECON_TEST_DEVICE", "gpu"):
         pytest.skip("needs a GPU, or JAXRECON_TEST_DEVICE=cpu")
     assert jnp.zeros(()).dtype == np.float32
@@ -123,9 +123,9 @@ def test_the_source_likelihood(both, model_error, release, storage):
 
 def published_shares():
     region, key = sweeps.published_region(CHANNELS), jr.key(0, impl="philox4x32")
-    states = sweeps.start_published(jr.split(key, 4), region)
-    keys = jr.split(jr.fold_in(key, 4), 4)
-    return np.asarray(sweeps.run_published(keys, states, region, 700)[1])[:, 100:]
+    states = eqx.filter_jit(sweeps.start_published)(jr.split(key, 8), region)
+    keys = jr.split(jr.fold_in(key, 8), 8)
+    return np.asarray(eqx.filter_jit(sweeps.run_published)(keys, states, region, 1200)[1])[:, 200:]
 
 
 def test_the_published_gibbs_sampler(both):
@@ -148,7 +148,9 @@ def test_the_mixture_density(both, dim):
 def dream_draws():
     """From starts that are too wide, so that a chain that never moved would show."""
     starts = jnp.asarray(3 * np.random.default_rng(0).normal(size=(2, 256, 4)))
-    draws = dream.sample(jr.key(0, impl="philox4x32"), sampling.Dream(), *starts, 1500)
+    draws = eqx.filter_jit(dream.sample)(
+        jr.key(0, impl="philox4x32"), sampling.Dream(), *starts, 1500
+    )
     return np.asarray(draws[:, 500:])
 
 

@@ -115,8 +115,8 @@ def test_the_pilot_and_the_runs_that_it_plans(dim):
 
 
 def test_the_collapsed_sweep_over_windows_and_chains():
-    pieces = jax.tree.map(lambda *leaves: np.stack(leaves), *sweeps.auto_pieces(250, 2) * 2)
-    assert not host_uses(sweeps.run_auto, jr.split(KEY, (2, 2)), pieces, 2)
+    batch = sweeps.in_batch(sweeps.auto_pieces(250, 2) * 2, slice(None))
+    assert not host_uses(sweeps.run_auto, jr.split(KEY, 4), batch, 2)
 
 
 @pytest.mark.parametrize("binned", [True, False])

@@ -1,7 +1,6 @@
 """The machine: what it is, how much of its memory was used, and how to keep all of it busy."""
 
 import json
-import os
 import platform
 import re
 import sys
@@ -13,15 +12,8 @@ from typing import Any
 
 import jax
 
+from jaxrecon.analysis.devices import num_cores, on_cpu
 from jaxrecon.analysis.results import versions
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
-def num_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def num_lanes() -> int:

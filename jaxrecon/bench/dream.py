@@ -2,14 +2,14 @@
 
 from typing import Any
 
-import equinox as eqx
 import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxrecon.analysis.runs import key_from
-from jaxrecon.bench.device import in_parallel, num_lanes, on_cpu, on_lane
+from jaxrecon.analysis.devices import compiled, on_cpu
+from jaxrecon.analysis.seeds import key_from
+from jaxrecon.bench.device import in_parallel, num_lanes, on_lane
 from jaxrecon.bench.mixing import effective_sizes, ess_rates
 from jaxrecon.bench.timing import timed
 from jaxrecon.sampling import Dream
@@ -33,7 +33,7 @@ def steps(quick: bool, dim: int, num_chains: int | None) -> dict[str, Any]:
     ]
 
     def run(key: PRNGKeyArray, positions: Array, archive: Array) -> Array:
-        return sample(key, kernel, positions, archive, num_steps)
+        return _sample(key, kernel, positions, archive, num_steps)
 
     def call(seed: int) -> list[Array]:
         keys = list(jr.split(key_from(seed), len(lanes)))
@@ -58,9 +58,11 @@ def exact_draws(rng: np.random.Generator, count: int, dim: int) -> np.ndarray:
     return rng.multivariate_normal(0 * index, CORRELATION ** abs(index[:, None] - index), count)
 
 
-@eqx.filter_jit
 def sample(
     key: PRNGKeyArray, kernel: Dream, positions: Array, archive: Array, num_steps: int
 ) -> Array:
     state = kernel.init(log_density, positions, archive, max(2 * len(archive), 4096))
     return kernel.sample(key, state, log_density, num_warmup=0, num_draws=num_steps).position
+
+
+_sample = compiled(sample)

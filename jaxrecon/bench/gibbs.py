@@ -6,19 +6,21 @@ Each call goes on from where the last ended, so the first is also the chains' wa
 from functools import partial
 from typing import Any
 
-import jax
 import jax.random as jr
 import numpy as np
 from jaxtyping import Array
 
-from jaxrecon.analysis.runs import key_from
+from jaxrecon.analysis.devices import compiled, on_cpu
+from jaxrecon.analysis.seeds import key_from
 from jaxrecon.bench import sweeps
-from jaxrecon.bench.device import in_parallel, num_lanes, on_cpu, on_lane
+from jaxrecon.bench.device import in_parallel, num_lanes, on_lane
 from jaxrecon.bench.mixing import effective_sizes, ess_rates
 from jaxrecon.bench.timing import Timing, timed
 
 _AUTO_SWEEPS, _PUBLISHED_SWEEPS = 100, 200  # In each call.
 _REPEATS = 4
+
+_run_auto, _run_published = compiled(sweeps.run_auto), compiled(sweeps.run_published)
 
 
 def auto_sweeps(quick: bool, num_channels: int, num_chains: int | None) -> dict[str, Any]:
@@ -28,19 +30,20 @@ def auto_sweeps(quick: bool, num_channels: int, num_chains: int | None) -> dict[
     # A CPU's core takes a window at a time, and an accelerator all of them.
     groups = [[piece] for piece in pieces] if on_cpu() else [pieces]
     jobs = [
-        on_lane(index, _stacked(group, slice(index * size, (index + 1) * size)))
+        on_lane(index, sweeps.in_batch(group, slice(index * size, (index + 1) * size)))
         for group in groups
         for index in range(num_calls)
     ]
-    keys = _keys((len(jobs), len(groups[0]), size))
+    keys = _keys((len(jobs), len(groups[0]) * size))
 
     def call(seed: int) -> tuple[Array, ...]:
-        done = in_parallel(partial(sweeps.run_auto, num_sweeps=_AUTO_SWEEPS), keys[seed], jobs)
+        done = in_parallel(partial(_run_auto, num_sweeps=_AUTO_SWEEPS), keys[seed], jobs)
         jobs[:], areas = zip(*done, strict=True)
         return areas
 
     def by_line(areas: tuple[Array, ...]) -> np.ndarray:
-        by_group = [areas[first : first + num_calls] for first in range(0, len(areas), num_calls)]
+        split = [np.asarray(part).reshape(-1, size, *part.shape[1:]) for part in areas]
+        by_group = [split[first : first + num_calls] for first in range(0, len(split), num_calls)]
         by_window = np.concatenate([np.concatenate(parts, axis=1) for parts in by_group])
         pairs = zip(by_window, pieces, strict=True)
         return np.concatenate([draws[..., np.isfinite(piece.lines)] for draws, piece in pairs], -1)
@@ -52,11 +55,11 @@ def published_sweeps(quick: bool, num_channels: int, num_chains: int) -> dict[st
     num_calls, size = _shares(num_chains)
     region, keys = sweeps.published_region(num_channels), _keys((num_calls, size))
     regions = [on_lane(index, region) for index in range(num_calls)]
-    states = list(map(sweeps.start_published, keys[-1], regions))
+    states = list(map(compiled(sweeps.start_published), keys[-1], regions))
 
     def call(seed: int) -> tuple[Array, ...]:
         done = in_parallel(
-            partial(sweeps.run_published, num_sweeps=_PUBLISHED_SWEEPS), keys[seed], states, regions
+            partial(_run_published, num_sweeps=_PUBLISHED_SWEEPS), keys[seed], states, regions
         )
         states[:], shares = zip(*done, strict=True)
         return shares
@@ -73,11 +76,6 @@ def _shares(num_chains: int) -> tuple[int, int]:
 def _keys(shape: tuple[int, ...]) -> list[list[Array]]:
     """For each seed, then the starts; and for each call. Made before the clock starts."""
     return [list(jr.split(key_from(seed), shape)) for seed in range(_REPEATS + 2)]
-
-
-def _stacked(pieces: list[sweeps.Piece], chains: slice) -> sweeps.Piece:
-    some = [piece._replace(starts=tuple(part[chains] for part in piece.starts)) for piece in pieces]
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *some)
 
 
 def _figures(timing: Timing, num_channels: int, num_windows: int) -> dict[str, Any]:

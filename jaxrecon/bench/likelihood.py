@@ -4,15 +4,15 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array
 
 from jaxrecon.analysis.case import Case, Fields
+from jaxrecon.analysis.devices import compiled, on_cpu
 from jaxrecon.analysis.problem import prepare
 from jaxrecon.analysis.settings import Likelihood
-from jaxrecon.bench.device import in_parallel, num_lanes, on_cpu, on_lane
+from jaxrecon.bench.device import in_parallel, num_lanes, on_lane
 from jaxrecon.bench.timing import timed
 from jaxrecon.simulate.scalable import network_case
 from jaxrecon.source.model import SourceModel
@@ -43,7 +43,7 @@ def evaluations(
     } | timing.figures()
 
 
-@eqx.filter_jit
+@compiled
 def log_likelihoods(model: SourceModel, positions: Array) -> Array:
     """In the batches that the samplers use."""
     return jax.lax.map(model, positions, batch_size=model.path(on_cpu=on_cpu()).batch_size)

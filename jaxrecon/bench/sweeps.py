@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxrecon.analysis.devices import stacked
 from jaxrecon.analysis.spectra.layout import Layout
 from jaxrecon.analysis.spectra.resolution import learn_resolution
 from jaxrecon.analysis.spectra.window_model import prepare
@@ -36,23 +36,36 @@ def auto_pieces(num_channels: int, num_chains: int) -> list[Piece]:
         own = positions[(positions >= span.low) & (positions < span.high)][:_MOST_LINES]
         own = own - layout.edges[span.starts[0]]
         lines = np.pad(own, (0, _MOST_LINES - len(own)), constant_values=np.nan)
-        pieces.append(Piece(prepared.window, prepared.starts(num_chains, rng), lines))
+        pieces.append(Piece(prepared.window, stacked(prepared.starts(num_chains, rng)), lines))
     return pieces
 
 
-@eqx.filter_jit
-def run_auto(keys: PRNGKeyArray, pieces: Piece, num_sweeps: int) -> tuple[Piece, Array]:
-    """For keys over (window, chain): where to go on from, and (window, chain, draw, line)."""
+def in_batch(pieces: list[Piece], chains: slice) -> Piece:
+    """Those chains of each piece, along one axis. Each has its own window, if there are several."""
+    some = [piece._replace(starts=tuple(part[chains] for part in piece.starts)) for piece in pieces]
+    if len(some) == 1:
+        return some[0]
+    each = [
+        piece._replace(starts=start) for piece in some for start in zip(*piece.starts, strict=True)
+    ]
+    return stacked(each)
 
-    def chain(key: PRNGKeyArray, piece: Piece) -> tuple[Any, Array]:
-        state = collapsed.init(*piece.starts, piece.window)  # pyright: ignore[reportCallIssue]
-        state, draws = collapsed.run(key, state, piece.window, num_sweeps)
-        areas = _near(draws.position, draws.area, piece.lines, FWHM_PER_SIGMA)
-        return state[: len(piece.starts)], areas
 
-    each_chain: Any = Piece(None, 0, None)  # pyright: ignore[reportArgumentType]
-    ends, areas = jax.vmap(jax.vmap(chain, (0, each_chain)))(keys, pieces)
-    return pieces._replace(starts=ends), areas
+def run_auto(keys: PRNGKeyArray, batch: Piece, num_sweeps: int) -> tuple[Piece, Array]:
+    """Where to go on from, and areas over (chain, draw, line)."""
+
+    def chain(key: PRNGKeyArray, window: collapsed.Window, start: Any, lines: Any) -> Any:
+        state = collapsed.init(*start, window=window)
+        state, draws = collapsed.run(key, state, window, num_sweeps)
+        return state[: len(start)], _near(draws.position, draws.area, lines, FWHM_PER_SIGMA)
+
+    if len(keys) == 1:  # As in `fit_spectrum`: vmap would only add to the time spent compiling.
+        done = chain(keys[0], batch.window, [part[0] for part in batch.starts], batch.lines)
+        ends, areas = jax.tree.map(lambda leaf: leaf[None], done)
+    else:
+        axis = 0 if batch.lines.ndim == 2 else None
+        ends, areas = jax.vmap(chain, (0, axis, 0, axis))(keys, *batch)
+    return batch._replace(starts=ends), areas
 
 
 class Region(NamedTuple):
@@ -73,14 +86,12 @@ def published_region(num_channels: int) -> Region:
     return Region(model, *map(jnp.asarray, (lines, shares, fwhm)))
 
 
-@eqx.filter_jit
 def start_published(keys: PRNGKeyArray, region: Region) -> published.State:
     return jax.vmap(lambda key: published.init(key, region.model, region.lines, region.shares))(
         keys
     )
 
 
-@eqx.filter_jit
 def run_published(
     keys: PRNGKeyArray, states: published.State, region: Region, num_sweeps: int
 ) -> tuple[published.State, Array]:
