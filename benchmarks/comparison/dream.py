@@ -33,7 +33,7 @@ OUR_RUNS = {
     "mixture-10": {"chains": 16, "warmup": 2000, "draws": 20_000},
 }
 # Three chains are its least, and each further one pays for a warm-up. The mixture needs more of
-# them to hold both modes.
+# them to hold both modes. Its default of five tries gives more ESS a second than three.
 PYDREAM_RUNS = {
     "gaussian-10": {"chains": 3, "warmup": 1000, "draws": 20_000, "multitry": 5},
     "gaussian-100": {"chains": 3, "warmup": 20_000, "draws": 50_000, "multitry": 5},

@@ -21,26 +21,34 @@ SMC = {
     "egg_box": {"particles": 200_000, "moves": 1, "scale": 0.02},
     "correlated_gaussian": {"particles": 20_000, "moves": 2},
 }
+# Its networks save likelihood calls, which cost next to nothing here; more ellipsoids do as well.
+NAUTILUS = {
+    "two_modes": {"n_live": 2000, "n_networks": 0},
+    "banana": {"n_live": 300, "n_networks": 0, "split_threshold": 3},
+    "egg_box": {"n_live": 500, "n_networks": 1},
+    "correlated_gaussian": {"n_live": 500, "n_networks": 0},
+}
 
 
 def peer_settings(name, cap):
     small = name != "correlated_gaussian"
     return {
-        # In few dimensions, its default of 30 chains for each is too few to spread its overhead.
-        "jaxns": {"root_allocation_degree": 600, "replacement_width": 100, "num_slices": 6}
-        if small
-        else {},
+        # On the banana, this beats its defaults. In 30-D it is cut down to fit the time.
+        "jaxns": {
+            "root_allocation_degree": 600 if small else 200,
+            "replacement_width": 100,
+            "num_slices": 6 if small else 90,
+        },
         "blackjax-smc": SMC[name],
-        "blackjax-nss": {"live": 2000 if small else 1000, "deleted_share": 0.5},
+        "blackjax-nss": {"live": 2000 if small else 400, "deleted_share": 0.5},
         # dynesty's own choices for these dimensions.
         "dynesty": {"nlive": 500, "sample": "unif" if small else "rslice", "cap": cap},
-        # Its networks save likelihood calls, which cost next to nothing here.
-        "nautilus": {"n_live": 1000, "n_networks": 0, "cap": cap},
+        "nautilus": NAUTILUS[name] | {"cap": cap},
     }
 
 
 def jobs(options):
-    seeds, budget, cap = (5, 1, 10) if options.quick else (20, 4, 30)
+    seeds, budget, cap = (5, 1, 15) if options.quick else (20, 4, 45)
     for name in ["banana"] if options.quick else SMC:
         job = partial(Job, "hard", name)
         yield job(OURS, partial(call, "hard_targets:measure", name=name, num_seeds=seeds))
