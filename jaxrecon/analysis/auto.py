@@ -1,13 +1,13 @@
 """The `auto` method: a pilot learns a reference and a plan, then independent chains follow it."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import equinox as eqx
 import jax
 import numpy as np
 
-from jaxrecon.analysis.devices import on_cpu
+from jaxrecon.analysis.devices import compiled, on_cpu, with_settings
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.runs import Run, Runner, Weighted
 from jaxrecon.analysis.settings import Sampler
@@ -33,9 +33,7 @@ _LEAST_DIRECT_EFFICIENCY = 0.01  # Below it, moves are a better use of time than
 _SUMMARY_ESS = 16_000  # On top of what the evidence needs: for tails, quantiles and maps.
 _SD_ERROR = 0.025
 
-_fit_reference = jax.jit(pilot.fit_reference)
-_climb = eqx.filter_jit(pilot.climb)
-_temper = eqx.filter_jit(pilot.temper)
+_fit_reference, _climb, _temper = map(compiled, (pilot.fit_reference, pilot.climb, pilot.temper))
 
 
 def run_auto(runner: Runner, settings: Sampler, scan: tuple[Mixture, int] | None = None) -> Run:
@@ -91,8 +89,10 @@ def run_auto(runner: Runner, settings: Sampler, scan: tuple[Mixture, int] | None
 
 def _explore(runner: Runner) -> Weighted:
     """A tempered population, and the peaks that climbers find above its usual height."""
-    tempered = _tempered(runner, None, _LEAST_MOVES, 0.7)[0]
-    peaks = jax.device_get(_climb(runner.key(), runner.path, 2 * BATCH))
+    with ThreadPoolExecutor(1) as beside:
+        climbing = beside.submit(with_settings(_climb), runner.key(), runner.path, 2 * BATCH)
+        tempered = _tempered(runner, None, _LEAST_MOVES, 0.7)[0]
+    peaks = jax.device_get(climbing.result())
     height = peaks.extra.log_likelihood
     rise = np.nan_to_num(height - tempered.log_likelihood.max(), nan=-np.inf, neginf=-np.inf)
     # Their masses are unknown. Together they get a share, which the next round puts right.
@@ -177,7 +177,8 @@ def _num_batches(wanted_ess: float, efficiency: float, size: int) -> int:
 
 
 def _fit(runner: Runner, history: list[Weighted]) -> Mixture:
-    return _fit_reference(runner.key(), *_thin(runner, Weighted.join(history[-_MEMORY:])))
+    points = _thin(runner, Weighted.join(history[-_MEMORY:]))
+    return jax.device_get(_fit_reference(runner.key(), *points))
 
 
 def _thin(runner: Runner, particles: Weighted) -> Weighted:

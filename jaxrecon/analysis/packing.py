@@ -17,6 +17,7 @@ DENSE_BYTES = 1_200_000_000  # Beyond this, only the plumes are stored.
 MAX_CELL_SAMPLES = 1_000_000_000
 _FILL_VALUES = 1e19  # NetCDF writers mark what they never wrote with 1e20 or more.
 _READ_VALUES = 32_000_000
+_SMALL_TABLE = 2**26  # Values. Up to here, sharing compiled code matters more than their memory.
 
 
 class Packed(NamedTuple):
@@ -129,6 +130,8 @@ class _DenseBuilder:
     def __init__(self, shape: tuple[int, int, int], summed: bool) -> None:
         self.shape, self.summed = shape, summed
         num_rows = padded(shape[0] * shape[1], 2, 256)
+        coarse = 4 ** math.ceil(math.log2(num_rows) / 2)  # Spare rows are never touched.
+        num_rows = coarse if coarse * shape[2] <= _SMALL_TABLE else num_rows
         self.parts = [_aligned_zeros((num_rows, shape[2]), np.float32) for _ in range(1 + summed)]
 
     def add(self, first: int, values: np.ndarray) -> None:

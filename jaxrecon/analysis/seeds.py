@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxrecon.io.errors import InputError
-from jaxrecon.sampling.bits import FAST_GENERATOR
+from jaxrecon.sampling.bits import FAST_GENERATOR, KEY_WORDS
 
 
 def check_seed(seed: int) -> None:
@@ -17,7 +17,7 @@ def check_seed(seed: int) -> None:
 
 def stream(seed: int, *name: int) -> np.ndarray:
     """The bits of a key, which NumPy can stack and `as_key` can use under `jit`."""
-    return np.random.SeedSequence(seed, spawn_key=name).generate_state(2)
+    return np.random.SeedSequence(seed, spawn_key=name).generate_state(KEY_WORDS)
 
 
 def as_key(bits: Any) -> PRNGKeyArray:

@@ -1,5 +1,7 @@
 """The commands. They import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +24,9 @@ def main() -> None:
 
     Exit status: 0 done; 2 bad input; 3 results written but not converged.
     """
+    # Imports and tracing make a million lasting objects. Rescanning them took a fifth of a command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @app.command()

@@ -2,7 +2,6 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
@@ -10,14 +9,15 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
 from jaxrecon.sampling.variates import fence
 
-FAST_GENERATOR = "philox4x32"  # On a CPU, several times faster than JAX's default.
+# On a CPU, several times faster than JAX's default. So is Philox, but jaxlib 0.10.2 cannot shard it.
+FAST_GENERATOR, KEY_WORDS = "threefry4x32", 4
 
 
 def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
     """A key of the fast generator, whichever kind `key` is."""
     if jr.key_impl(key) == FAST_GENERATOR:
         return key
-    return jr.wrap_key_data(jr.bits(key, (2,), jnp.uint32), impl=FAST_GENERATOR)
+    return jr.wrap_key_data(jr.bits(key, (KEY_WORDS,), jnp.uint32), impl=FAST_GENERATOR)
 
 
 def draw_bits(key: PRNGKeyArray, *shapes: tuple[int, ...]) -> list[UInt32[Array, "..."]]:
@@ -33,4 +33,11 @@ def level(bits: UInt32[Array, "*shape"], first: int = 0, count: int = 23) -> Flo
 
 def below(limit: ArrayLike, bits: UInt32[Array, "*shape"]) -> Int[Array, "*shape"]:
     """A whole number from 0 up to `limit`."""
-    return jax.lax.mulhi(bits, jnp.full(bits.shape, limit, jnp.uint32)).astype(int)
+    return (bits % jnp.asarray(limit, jnp.uint32)).astype(int)
+
+
+def category(weight: Float[Array, " option"], lots: Float[Array, " draw"]) -> Int[Array, " draw"]:
+    """An option for each uniform lot, in proportion to its weight."""
+    totals = jnp.cumsum(weight)
+    # Summed as floats, which a CPU does several times faster.
+    return (totals[:-1, None] < lots[None] * totals[-1]).sum(0, dtype=lots.dtype).astype(int)

@@ -10,7 +10,7 @@ import jax.random as jr
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, ScalarLike
 
 from jaxrecon.sampling.archive import Archive
-from jaxrecon.sampling.bits import draw_bits, fast_key, level
+from jaxrecon.sampling.bits import category, draw_bits, fast_key, level
 from jaxrecon.sampling.diagnostics import Fault, is_invalid, r_hat
 from jaxrecon.sampling.multiple_try import Evaluate, Points, multiple_try
 from jaxrecon.sampling.proposals import SnookerLine, parallel_jumps
@@ -156,7 +156,7 @@ class Dream(eqx.Module):
         )
         lots = level(by_chain[1:])
         snooker = lots[0] < self.snooker_probability
-        choice = (jnp.cumsum(state.crossover.probability)[:-1, None] < lots[1:2]).sum(0)
+        choice = category(state.crossover.probability, lots[1])
         period = self.unit_jump_period
         unit_jump = iteration % period == 0 if period else jnp.asarray(False)
 

@@ -9,6 +9,9 @@ import jax.random as jr
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, PRNGKeyArray, Scalar, ScalarLike
 
+from jaxrecon.sampling.bits import category, draw_bits, level
+from jaxrecon.sampling.variates import fence
+
 DEGREES_OF_FREEDOM = 4  # Even, so that a chi-squared draw needs no rejection loop.
 _UNROLLED_DIMS = 10  # Up to here, written-out sums beat a matrix product and stay exact.
 _NUM_EM_STEPS = 6
@@ -24,14 +27,21 @@ class Mixture(NamedTuple):
     whitener: Float[Array, "dim dim component"]  # Its inverse.
 
     def sample(self, key: PRNGKeyArray, num_draws: int) -> Float[Array, "draw dim"]:
-        component_key, normal_key, radius_key = jr.split(key, 3)
-        dim, num_components = self.mean.shape
-        chosen = jr.choice(component_key, num_components, (num_draws,), p=jnp.exp(self.log_share))
-        half = DEGREES_OF_FREEDOM // 2
-        precision = jr.exponential(radius_key, (num_draws, half)).mean(-1, keepdims=True)
-        white = jr.normal(normal_key, (num_draws, dim)) * jax.lax.rsqrt(precision)
-        factor = jnp.moveaxis(self.factor, -1, 0)[chosen]
-        return self.mean.T[chosen] + (factor * white[:, None]).sum(-1)
+        dim, half = len(self.mean), DEGREES_OF_FREEDOM // 2
+        # Draws are on the last axis, where a CPU vectorises them.
+        lots, levels = map(level, draw_bits(key, (1 + half, num_draws), (dim, num_draws)))
+        radius = jax.lax.rsqrt(-jnp.log(math.prod(lots[1:])) / (2 * half))
+        white = radius[None] * jax.lax.erf_inv(2 * levels - 1)
+        chosen, white = fence((category(jnp.exp(self.log_share), lots[0]), white))
+
+        def own(table: Array) -> Array:
+            return table.at[..., chosen].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+        if dim > _UNROLLED_DIMS:
+            offsets = jnp.einsum("ijk,jn->kin", self.factor, white, precision=_HIGHEST)
+            return own(self.mean).T + offsets[chosen, :, jnp.arange(num_draws)]
+        rows = [sum(own(self.factor[i, j]) * white[j] for j in range(i + 1)) for i in range(dim)]
+        return own(self.mean).T + jnp.stack(rows, 1)
 
     def log_density(self, position: Float[Array, " dim"]) -> Scalar:
         return jax.nn.logsumexp(self.log_terms(position))

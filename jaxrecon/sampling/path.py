@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, ScalarLike
 from jaxrecon.sampling.mixture import Mixture
 from jaxrecon.sampling.multiple_try import Points
 from jaxrecon.sampling.priors import Prior
+from jaxrecon.sampling.variates import fence
 
 PRIOR_SHARE = 0.05  # Of every fitted reference: no weight can exceed 20 times the likelihood.
 
@@ -63,10 +64,9 @@ class Path(eqx.Module):
         from_prior = self.prior.sample(prior_key, num_draws)
         if self.mixture is None:
             return from_prior
-        lots = jr.uniform(lot_key, (num_draws, 1))
-        return jnp.where(
-            lots < PRIOR_SHARE, from_prior, self.mixture.sample(mixture_key, num_draws)
-        )
+        lots = fence(jr.uniform(lot_key, (num_draws,)))[:, None]
+        from_mixture = self.mixture.sample(mixture_key, num_draws)
+        return fence(jnp.where(lots < PRIOR_SHARE, from_prior, from_mixture))
 
     def evaluate(self, positions: Float[Array, "point dim"], beta: ScalarLike) -> Points:
         densities = jax.lax.map(self._densities, positions, batch_size=self.batch_size)

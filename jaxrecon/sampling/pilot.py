@@ -14,6 +14,7 @@ from jaxrecon.sampling.dream import DreamState
 from jaxrecon.sampling.mixture import Mixture, fit_mixture
 from jaxrecon.sampling.multiple_try import Points, select
 from jaxrecon.sampling.path import Path
+from jaxrecon.sampling.priors import StandardNormal
 from jaxrecon.sampling.schedules import Schedule, Tuning
 
 MAX_STAGES = 128
@@ -77,7 +78,8 @@ def climb(key: PRNGKeyArray, path: Path, num_chains: int) -> Points:
 
     def step(carry: tuple[Points, Array], index: Array) -> tuple[tuple, None]:
         best, size = carry
-        jump = size[:, None] * spread * jr.normal(jr.fold_in(step_key, index), start.shape)
+        normal = StandardNormal(start.shape[1]).sample(jr.fold_in(step_key, index), num_chains)
+        jump = size[:, None] * spread * normal
         tried = path.evaluate(best.position + jump, 1.0)
         better = tried.log_density > best.log_density
         return (select(better, tried, best), size * jnp.where(better, 1.3, 0.85)), None

@@ -8,6 +8,8 @@ import jax.random as jr
 from jax.scipy.stats import norm
 from jaxtyping import Array, Float, PRNGKeyArray, Scalar
 
+from jaxrecon.sampling.variates import fence
+
 
 @runtime_checkable
 class Prior(Protocol):
@@ -26,7 +28,7 @@ class StandardNormal(eqx.Module):
     dim: int = eqx.field(static=True)
 
     def sample(self, key: PRNGKeyArray, num_draws: int) -> Float[Array, "draw dim"]:
-        return jr.normal(key, (num_draws, self.dim))
+        return fence(jr.normal(key, (self.dim, num_draws))).T  # A CPU vectorises the last axis.
 
     def log_density(self, position: Float[Array, " dim"]) -> Scalar:
         return norm.logpdf(position).sum()

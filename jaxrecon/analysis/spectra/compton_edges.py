@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import percentile_filter
-from scipy.optimize import least_squares
 from scipy.special import ndtr
 
 from jaxrecon.analysis.spectra.rough_fit import Fit
@@ -26,6 +25,8 @@ def _plateaus(fit: Fit) -> np.ndarray:
 
 def with_edge(fit: Fit, place: float) -> Fit:
     """The fit with a blurred step just above `place`, instead of the shoulder's lines."""
+    from scipy.optimize import least_squares  # Slow to import, and most spectra need no edge.
+
     stretch, position = fit.stretch, fit.atoms[1]
     low_lines = 0.4 * fit.atoms[0] / fit.sigmas < 1.5 * _plateaus(fit)
     shoulder = low_lines & (position > place - 14) & (position < place + 3)

@@ -8,8 +8,8 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import fft
 from scipy.ndimage import maximum_filter
-from scipy.signal import fftconvolve
 
 from jaxrecon.analysis.spectra import line_search, misfit
 from jaxrecon.analysis.spectra.rough_fit import MASSES, STEPS, WIDTH, Fit, Gaussian, Stretch
@@ -98,9 +98,10 @@ def find_bumps(counts: np.ndarray) -> list[Bump]:
         bell = np.exp(-0.5 * offset**2)
         hat = bell * (bell @ offset**2 / bell.sum() - offset**2) / scale
         padded = np.pad(counts, half, mode="edge")
-        height[row], variance, level = fftconvolve(
-            padded[None], np.array([hat, hat**2, bell / bell.sum()]), "valid", axes=1
-        )
+        # Not with scipy.signal, whose import takes longer than learning the resolution.
+        size = fft.next_fast_len(len(padded), real=True)
+        product = np.fft.rfft(padded, size) * np.fft.rfft([hat, hat**2, bell / bell.sum()], size)
+        height[row], variance, level = np.fft.irfft(product, size)[:, 2 * half : len(padded)]
         score[row] = height[row] / np.sqrt(abs(variance) + 1 / scale**2 + (0.002 * level) ** 2)
     rows, places = np.nonzero((height == maximum_filter(height, 3)) & (score > 4.3))
     bumps: list[Bump] = []

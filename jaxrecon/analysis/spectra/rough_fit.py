@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy.interpolate import BSpline
 from scipy.linalg import get_lapack_funcs
 from scipy.ndimage import grey_opening, uniform_filter1d
 from scipy.special import kl_div, ndtr
@@ -64,7 +63,10 @@ class Stretch:
 
     @cached_property
     def basis(self) -> np.ndarray:
-        return BSpline.design_matrix(self.centres, self.knots, 3).toarray()
+        """Cubic B-splines. With even knots they need no scipy.interpolate, a slow import."""
+        distance = abs(self.centres[:, None] - self.knots[2:-2]) / (self.knots[1] - self.knots[0])
+        outer, inner = np.maximum(2 - distance, 0), np.maximum(1 - distance, 0)
+        return (outer * outer**2 - 4 * inner * inner**2) / 6
 
     @cached_property
     def bends(self) -> np.ndarray:

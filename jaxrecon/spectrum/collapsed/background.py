@@ -119,7 +119,7 @@ def _paths(num_cells: int) -> np.ndarray:
 
 def _product(vector: Array, matrix: Array | np.ndarray) -> Array:
     """In one kernel, a CPU's own product is not vectorised. A GPU's default has three digits."""
-    matrix = jnp.asarray(matrix)
+    matrix = jnp.asarray(matrix, vector.dtype)
 
     def row_by_row() -> Array:
         total = jnp.zeros_like(matrix[0])

@@ -1,0 +1,84 @@
+"""One device and four give the same answers. Run as a script, this file prints those of its JAX."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxrecon import Sampler, fit_spectrum, locate, summarise
+from jaxrecon.analysis.devices import Spread
+from jaxrecon.analysis.seeds import stream
+from jaxrecon.analysis.spectra import auto
+from jaxrecon.simulate.spectrum import simulate_spectrum
+from small_case import disagreements, small_case
+
+LINES = {430: 900, 480: 2e4, 545: 1500, 547.5: 3000, 600: 600}
+
+
+def source(method):
+    return summarise(locate(replace(small_case(), sampler=Sampler(num_chains=3998)), method=method))
+
+
+def spectrum():
+    centres = 400 + 0.4 * np.arange(600)
+    result = fit_spectrum(
+        simulate_spectrum(centres, LINES, 50.0, lambda _: 1.4, np.random.default_rng(0))
+    )
+    assert result.attrs["num_windows"] > 2
+    return result["peaks"].to_dataset().to_dataframe().query("probability > 0.9").to_dict("list")
+
+
+@pytest.fixture(scope="module")
+def on_four():
+    settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+    done = subprocess.run(
+        [sys.executable, __file__], env=os.environ | settings, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_work_reaches_every_device_and_comes_back_in_order(on_four):
+    assert on_four["places"] == [[10 * item, item // 2 % 4] for item in range(11)]
+
+
+@pytest.mark.parametrize("method", ["auto", "published"])
+def test_a_source(on_four, method):
+    one, four = source(method), on_four[method]
+    error = np.hypot(one["log_evidence_error"], four["log_evidence_error"])
+    assert error < 0.1
+    assert disagreements(four, one, 4 * error, mean=0.1 + 2 * error, sd=0.1 + 2 * error) == {}
+
+
+def test_a_spectrum_in_an_accelerator_s_batches(on_four):
+    one, four = spectrum(), on_four["spectrum"]
+    assert len(one["area"]) == len(four["area"]) == len(LINES)
+    for name in ("area", "energy"):
+        errors = np.array(one[f"{name}_sd"]) * np.sqrt(2 / np.minimum(one["ess"], four["ess"]))
+        assert (abs(np.subtract(four[name], one[name])) < 5 * errors).all()
+        assert four[f"{name}_sd"] == pytest.approx(one[f"{name}_sd"], rel=0.15)
+
+
+def test_threads_keep_the_caller_s_precision():
+    with jax.enable_x64():
+        [third] = Spread(lambda x: x / 3)([np.ones(())])
+    assert third == 1 / 3
+
+
+def test_no_two_streams_are_alike():
+    names = [(), (0,), (1,), (0, 0), (0, 1), (1, 0), (0, 0, 0)]
+    assert len({stream(seed, *name).tobytes() for seed in (0, 1) for name in names}) == 14
+
+
+if __name__ == "__main__":
+    where = Spread(lambda item, factor: jnp.stack([factor * item, jax.lax.axis_index("device")]))
+    places = np.array(where(list(np.arange(11)), np.asarray(10), batch=2)).tolist()
+    auto.on_cpu, auto._BATCH = lambda: False, 2
+    answers = {method: source(method) for method in ("auto", "published")}
+    print(json.dumps(answers | {"places": places, "spectrum": spectrum()}))
