@@ -13,7 +13,7 @@ from scipy import stats
 from jaxrecon.sampling import Dream, r_hat
 from jaxrecon.sampling.archive import Archive
 from jaxrecon.sampling.bits import draw_bits
-from jaxrecon.sampling.proposals import SnookerLine, parallel_jumps
+from jaxrecon.sampling.proposals import SnookerLine, Subspace
 
 FACTOR = np.array([[1.0, 0, 0], [1.6, 1.2, 0], [-0.1, 0.2, 0.3]])
 WHITENER = np.linalg.inv(FACTOR)
@@ -133,12 +133,17 @@ def test_archive_draws_are_uniform_without_replacement():
 
 
 def some_jumps(differences, crossover, stretch, jitter):
-    shape = differences.shape[1:]
-    bits = draw_bits(jr.key(1), shape[:2], shape)
-    crossovers, jitters = jnp.full(shape[1], crossover), jnp.full(shape[2], jitter)
-    return parallel_jumps(
-        *bits, list(differences), crossovers, jnp.asarray(False), stretch, jitters
-    )
+    num_jumps, num_chains, dim = differences.shape[1:]
+    *bits, signs = draw_bits(jr.key(1), (num_chains,), (num_chains, dim), (num_jumps, num_chains))
+    subspace = Subspace.draw(*bits, jnp.full(num_chains, crossover), stretch, jnp.full(dim, jitter))
+    return subspace.jumps(signs, list(differences), jnp.asarray(False))
+
+
+def test_moves_with_a_large_jitter_preserve_the_target():
+    """The tries of a move share their noise, so only their own signs keep them symmetric."""
+    p_value, acceptance = invariance(Dream(snooker_probability=0.0, jitter=0.7))
+    assert p_value > 1e-4
+    assert acceptance > 0.15
 
 
 def test_the_stretch_and_the_jitter_have_their_sizes_and_are_independent():

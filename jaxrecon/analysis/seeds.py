@@ -6,8 +6,8 @@ import jax.random as jr
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jaxrecon.analysis.devices import devices, on_cpu
 from jaxrecon.io.errors import InputError
-from jaxrecon.sampling.bits import FAST_GENERATOR, KEY_WORDS
 
 
 def check_seed(seed: int) -> None:
@@ -17,11 +17,13 @@ def check_seed(seed: int) -> None:
 
 def stream(seed: int, *name: int) -> np.ndarray:
     """The bits of a key, which NumPy can stack and `as_key` can use under `jit`."""
-    return np.random.SeedSequence(seed, spawn_key=name).generate_state(KEY_WORDS)
+    return np.random.SeedSequence(seed, spawn_key=name).generate_state(2)
 
 
 def as_key(bits: Any) -> PRNGKeyArray:
-    return jr.wrap_key_data(bits, impl=FAST_GENERATOR)
+    """Philox is four times faster than Threefry on a CPU, but jaxlib 0.10.2 cannot shard it."""
+    alone = on_cpu() and len(devices()) == 1
+    return jr.wrap_key_data(bits, impl="philox4x32" if alone else "threefry2x32")
 
 
 def key_from(seed: int, *name: int) -> PRNGKeyArray:

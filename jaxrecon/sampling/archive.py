@@ -40,8 +40,8 @@ class Archive(NamedTuple):
         spread = jax.lax.cond(due, measured, lambda: self.spread)
         return Archive(states, size, (self.cursor + due * len(positions)) % capacity, spread)
 
-    def draw(self, bits: UInt32[Array, "count *shape"]) -> list[Float[Array, "*shape dim"]]:
-        """`count` arrays of states, which at each place of `shape` are different rows."""
+    def draw(self, bits: UInt32[Array, "count ..."]) -> list[Float[Array, "... dim"]]:
+        """`count` arrays of states, which at each place are different rows."""
         rows = [below(self.size - number, own) for number, own in enumerate(bits)]
         # Decoding a Lehmer code gives a draw without replacement, with no sort or loop over rows.
         for earlier in reversed(range(len(rows))):

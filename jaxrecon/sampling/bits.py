@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
@@ -9,20 +10,20 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
 from jaxrecon.sampling.variates import fence
 
-# On a CPU, several times faster than JAX's default. So is Philox, but jaxlib 0.10.2 cannot shard it.
-FAST_GENERATOR, KEY_WORDS = "threefry4x32", 4
-
-
-def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
-    """A key of the fast generator, whichever kind `key` is."""
-    if jr.key_impl(key) == FAST_GENERATOR:
-        return key
-    return jr.wrap_key_data(jr.bits(key, (KEY_WORDS,), jnp.uint32), impl=FAST_GENERATOR)
-
 
 def draw_bits(key: PRNGKeyArray, *shapes: tuple[int, ...]) -> list[UInt32[Array, "..."]]:
     ends = np.cumsum([math.prod(shape) for shape in shapes])
-    bits = fence(jr.bits(fast_key(key), (int(ends[-1]),), jnp.uint32))
+
+    def draw(key: PRNGKeyArray) -> Array:
+        return jr.bits(key, (int(ends[-1]),), jnp.uint32)
+
+    def on_cpu(key: PRNGKeyArray) -> Array:
+        if jr.key_impl(key) == "threefry2x32":  # JAX's default, which is four times slower here.
+            key = jr.wrap_key_data(jnp.pad(jr.key_data(key), (0, 2)), impl="threefry4x32")
+        # Fused with what made its key, that generator can take XLA exponential time.
+        return fence(draw(fence(key)))
+
+    bits = jax.lax.platform_dependent(key, cpu=on_cpu, default=draw)
     return list(map(jnp.reshape, jnp.split(bits, ends[:-1]), shapes))
 
 

@@ -10,10 +10,11 @@ import jax.random as jr
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, ScalarLike
 
 from jaxrecon.sampling.archive import Archive
-from jaxrecon.sampling.bits import category, draw_bits, fast_key, level
+from jaxrecon.sampling.bits import category, draw_bits, level
 from jaxrecon.sampling.diagnostics import Fault, is_invalid, r_hat
 from jaxrecon.sampling.multiple_try import Evaluate, Points, multiple_try
-from jaxrecon.sampling.proposals import SnookerLine, parallel_jumps
+from jaxrecon.sampling.proposals import SnookerLine, Subspace
+from jaxrecon.sampling.variates import fence
 
 LogDensity: TypeAlias = Callable[[Array], Array]
 
@@ -116,11 +117,12 @@ class Dream(eqx.Module):
         thin: int = 1,
     ) -> Draws:
         """Adapt for `num_warmup` steps, then keep `num_draws` of every `thin`-th state."""
-        key, (num_chains, dim) = fast_key(key), state.chains.position.shape
+        keys = jr.split(key, num_warmup + num_draws * thin)
+        num_chains, dim = state.chains.position.shape
 
         def one_step(index: Array, carry: tuple) -> tuple:
             state, fault, kept, accepted = carry
-            state, info = self.step(jr.fold_in(key, index), state, log_density, index < num_warmup)
+            state, info = self.step(keys[index], state, log_density, index < num_warmup)
             # Each step overwrites its draw's place, so that the last one stays.
             place = jnp.maximum(index - num_warmup, 0) // thin
             kept = jax.lax.dynamic_update_index_in_dim(kept, state.chains.position, place, 1)
@@ -130,10 +132,7 @@ class Dream(eqx.Module):
         fault = Fault.among(state.chains.position, is_invalid(state.chains.log_density))
         kept = jnp.zeros((num_chains, num_draws, dim), state.chains.position.dtype)
         state, fault, kept, accepted = jax.lax.fori_loop(
-            0,
-            num_warmup + num_draws * thin,
-            one_step,
-            (state, fault, kept, jnp.zeros(num_chains, int)),
+            0, len(keys), one_step, (state, fault, kept, jnp.zeros(num_chains, int))
         )
         return Draws(kept, r_hat(kept), accepted / (num_draws * thin), fault, state)
 
@@ -148,40 +147,43 @@ class Dream(eqx.Module):
         """`step` for a density that takes the whole batch."""
         archive, positions, iteration = state.archive, state.chains.position, state.iteration + 1
         num_jumps, num_drawn = 2 * self.num_tries - 1, 2 * self.num_pairs
-        by_chain, by_jump, by_coordinate = draw_bits(
+        kind, by_chain, by_jump, by_coordinate = draw_bits(
             key,
-            (5, len(positions)),
+            (),
+            (4, len(positions)),
             (1 + num_drawn, num_jumps, len(positions)),
-            (num_jumps, *positions.shape),
+            positions.shape,
         )
-        lots = level(by_chain[1:])
-        snooker = lots[0] < self.snooker_probability
-        choice = category(state.crossover.probability, lots[1])
+        # All chains make the same kind of move, so that the other kind costs nothing.
+        snooker, lots = level(kind) < self.snooker_probability, level(by_chain[1:])
+        choice = category(state.crossover.probability, lots[0])
         period = self.unit_jump_period
         unit_jump = iteration % period == 0 if period else jnp.asarray(False)
-
-        # A chain makes only one kind of jump, so the two kinds can share their random numbers.
-        drawn = archive.draw(by_jump[1:])
-        differences = list(map(jnp.subtract, drawn[::2], drawn[1::2]))
         line = SnookerLine.through(by_chain[0], positions, archive)
-        parallel = parallel_jumps(
-            by_jump[0],
-            by_coordinate,
-            differences,
-            (choice + 1) / self.num_crossovers,
-            unit_jump,
-            self.stretch,
-            self.jitter * archive.spread,
+
+        def differences() -> list[Array]:
+            drawn = archive.draw(by_jump[1:])
+            return list(map(jnp.subtract, drawn[::2], drawn[1::2]))
+
+        def parallel_jumps() -> Array:
+            share = jnp.where(unit_jump, 1, (choice + 1) / self.num_crossovers)
+            jitter = self.jitter * archive.spread
+            subspace = Subspace.draw(by_chain[0], by_coordinate, share, self.stretch, jitter)
+            return fence(subspace).jumps(by_jump[0], differences(), unit_jump)
+
+        def log_jacobian(points: Array) -> Array:
+            return jax.lax.cond(
+                snooker, line.log_jacobian, lambda x: jnp.zeros(x.shape[:2], x.dtype), points
+            )
+
+        jumps = jax.lax.cond(
+            snooker, lambda: line.jumps(by_jump[0], differences()[0]), parallel_jumps
         )
         chains, accepted, fault = multiple_try(
-            lots[2:],
-            state.chains,
-            evaluate,
-            jnp.where(snooker[None, :, None], line.jumps(by_jump[0], differences[0]), parallel),
-            lambda points: jnp.where(snooker[None], line.log_jacobian(points), 0),
+            lots[1:], state.chains, evaluate, jumps, log_jacobian
         )
 
-        counts = (adapt & ~snooker & ~unit_jump)[:, None]
+        counts = adapt & ~snooker & ~unit_jump
         used = jax.nn.one_hot(choice, self.num_crossovers) * counts
         distance = (((chains.position - positions) / line.scale) ** 2).sum(-1, keepdims=True)
         crossover = Crossover(

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxrecon.sampling.diagnostics import Fault, is_invalid
-from jaxrecon.sampling.variates import fence
 
 
 class Points(NamedTuple):
@@ -43,7 +42,7 @@ def multiple_try(
         log_density = jnp.where(failed, -jnp.inf, points.log_density).reshape(-1, num_chains)
         return points, log_density + log_jacobian(positions), Fault.among(points.position, failed)
 
-    chosen, forward, fault = weigh(fence(current.position[None] + jumps[:num_tries]))
+    chosen, forward, fault = weigh(current.position[None] + jumps[:num_tries])
     backward = [current.log_density + log_jacobian(current.position[None])[0]]
     best = reduce(jnp.maximum, forward)
     totals = list(accumulate(jnp.exp(weight - best) for weight in forward))
@@ -51,7 +50,7 @@ def multiple_try(
         choice = sum(total < lots[0] * totals[-1] for total in totals[:-1])
         row = choice * num_chains + jnp.arange(num_chains)
         chosen = jax.tree.map(lambda leaf: leaf[row], chosen)
-        _, others, other_fault = weigh(fence(chosen.position[None] + jumps[num_tries:]))
+        _, others, other_fault = weigh(chosen.position[None] + jumps[num_tries:])
         backward, fault = [*backward, *others], fault.merge(other_fault)
 
     # False, through NaN, if no candidate has any weight.

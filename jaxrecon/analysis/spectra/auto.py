@@ -52,7 +52,7 @@ def _run_group(
         for number, start in enumerate(model.starts(count, np.random.default_rng([seed, index])))
     }
     # A short region's time goes mostly on the set-up, so more draws cost it little.
-    num_calls = int(np.clip(min(12 // len(spans), budget // _CALL_DRAWS), 1, 4))
+    num_calls = int(np.clip(min(15 // len(spans), budget // _CALL_DRAWS), 1, 5))
     analysed: dict[int, Analysed] = {}
     spent, thin = 0, 1
     while thin and chains:
