@@ -1,4 +1,4 @@
-"""Wall time and peak memory of whole commands: cold, then with their compiled code cached."""
+"""Whole commands: a first one with nothing cached, then one on a different input of similar size."""
 
 import os
 import subprocess
@@ -7,37 +7,43 @@ import tempfile
 import time
 from pathlib import Path
 
-from reference_cases import data_folder
+from reference_cases import data_folder, reference_case
 
 
-def measure(name, arguments, cache):
+def measure(arguments, cache):
     command = [Path(sys.executable).with_name("jaxrecon"), *arguments]
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
-    start = time.perf_counter()
+    before, start = len(list(cache.glob("*-cache"))), time.perf_counter()
     process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     seconds, gigabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
-    code = os.waitstatus_to_exitcode(status)
-    print(
-        f"| {name} | {seconds:.1f} s | {gigabytes:.2f} GB | exit {code} |",
-        flush=True,
+    compiled, code = len(list(cache.glob("*-cache"))) - before, os.waitstatus_to_exitcode(status)
+    return (
+        f"{seconds:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} CPU s, {gigabytes:.2f} GB, "
+        f"{compiled} compiled" + (f", exit {code}" if code else "")
     )
 
 
+def pairs():
+    yield "demo", [["demo"]] * 2
+    if "JAXRECON_TEST_DATA" not in os.environ:
+        return
+    for kind in ("prompt", "network"):
+        cases = [reference_case(kind, seed, "build/cases") for seed in (1, 5)]
+        yield kind, [["locate", case / "case.toml"] for case in cases]
+    source, iaea = data_folder() / "source", data_folder() / "spectra/iaea1995"
+    tables = sorted((source / "twin/cases").glob("[0-9]*.csv"))[:2]
+    yield "HYSPLIT", [["locate", source / "twin/case.toml", "--samples", one] for one in tables]
+    yield "ETEX", [["locate", source / "etex/case.toml"]] * 2
+    spectra = [["spectrum", iaea / f"{name}.csv"] for name in ("ADD1N3", "STRAIGHT")]
+    yield "400-630 keV", [[*whole, "--range", "400", "630"] for whole in spectra]
+    yield "8,192 channels", spectra
+
+
 if __name__ == "__main__":
-    jobs = {"demo": ["demo"]}
-    if "JAXRECON_TEST_DATA" in os.environ:
-        jobs |= {
-            name: ["locate", data_folder() / "source" / name / "case.toml"]
-            for name in ("twin", "etex")
-        }
-        straight = ["spectrum", data_folder() / "spectra/iaea1995/STRAIGHT.csv"]
-        jobs |= {"STRAIGHT": straight, "its 400-630 keV": [*straight, "--range", "400", "630"]}
-    for name, arguments in jobs.items():
+    print("| Input | First | Second |\n| --- | --- | --- |")
+    for name, commands in pairs():
         with tempfile.TemporaryDirectory() as work:
-            for state in ("cold", "cached"):
-                measure(
-                    f"{name}, {state}",
-                    [*arguments, "--out", Path(work, state)],
-                    Path(work, "cache"),
-                )
+            out, cache = ["--out", Path(work, "out")], Path(work, "cache")
+            first, second = (measure([*arguments, *out], cache) for arguments in commands)
+        print(f"| {name} | {first} | {second} |", flush=True)

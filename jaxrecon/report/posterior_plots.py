@@ -3,9 +3,10 @@
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from jaxrecon.report.summary import label, utc
+from jaxrecon.report.ticks import plain_numbers
 
 _SHOWN = ("lon", "lat", "start_h", "stop_h", "log10_amount")
 _COLOUR = "#2166ac"
@@ -53,8 +54,8 @@ def plot_fit(result: xr.DataTree) -> Figure:
     low, median, high = (predicted + samples["background_mean"].fillna(0).values).clip(min=floor)
     limits = (floor / 1.5, 2 * max(measured.max(), high.max()))
 
-    figure = Figure(figsize=(6.5, 6), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(6.5, 6))  # A fixed layout draws in half the time.
+    axes = figure.add_axes((0.13, 0.09, 0.84, 0.89))
     diagonal = np.array(limits)
     axes.fill_between(
         diagonal, diagonal / 2, diagonal * 2, color="0.92", label="Within a factor of 2"
@@ -71,6 +72,9 @@ def plot_fit(result: xr.DataTree) -> Figure:
         )  # fmt: skip
     unit = result.attrs["concentration_unit"]
     axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits, ylabel=f"Measured ({unit})")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(plain_numbers())
+        axis.set_minor_locator(NullLocator())
     axes.set_xlabel(f"Predicted ({unit}); {floor:.2g} stands for anything less")
     axes.legend(loc="upper left", fontsize=9)
     return figure

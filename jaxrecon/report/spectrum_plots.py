@@ -7,10 +7,11 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from scipy.special import kl_div
 
 from jaxrecon.report.spectrum_summary import line_table, peak_table, place_label
+from jaxrecon.report.ticks import plain_numbers
 
 _GREEN, _RED, _BLUE, _ORANGE = "#41ab5d", "#d7191c", "#2166ac", "#f5a742"
 _PANEL_FWHMS, _OVERLAP_FWHMS, _MAX_PANELS = 200, 5, 6
@@ -174,4 +175,4 @@ def _scale(axes: Axes, least: float, most: float, headroom: float = 0.05) -> Non
         axes.set_yscale("symlog", linthresh=1, linscale=0.4)
         axes.set_ylim(0, (3 * most) ** (1 / (1 - headroom)) / 3)
     axes.yaxis.set_minor_locator(NullLocator())
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}".replace("+0", "")))
+    axes.yaxis.set_major_formatter(plain_numbers())

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import PRNGKeyArray, Scalar, ScalarLike
 
+from jaxrecon.sampling.variates import fence
 from jaxrecon.source.priors import Fixed
 from jaxrecon.source.releases import Parameters, Priors, Release
 
@@ -30,12 +31,13 @@ class Misplacement(eqx.Module):
     def true_source(
         self, key: PRNGKeyArray, priors: Priors, release: Release, source: Parameters
     ) -> Parameters:
-        size_key, offset_key, accept_key = jr.split(key, 3)
-        spread = jax.lax.rsqrt(jr.exponential(size_key, (2,)).mean())
-        north, east, *delays = spread * jr.normal(offset_key, (4,))
-        lots = iter(jr.uniform(accept_key, (4,)))
+        levels = fence(jr.uniform(key, (10,), minval=2.0**-24))
+        spread = jax.lax.rsqrt(-jnp.log(levels[0] * levels[1]))
+        north, east, *delays = fence(2 * spread * jax.lax.erf_inv(2 * levels[2:6] - 1))
+        lots = iter(levels[6:])
         free = [name for name, prior in priors.items() if not isinstance(prior, Fixed)]
 
+        @jax.jit  # So that it is traced once.
         def density(source: Parameters) -> Scalar:
             each = [jax.grad(priors[name].cdf)(source[name]) for name in free]
             return jnp.prod(jnp.stack(each)) / release.prior_mass(priors, source)

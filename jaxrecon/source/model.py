@@ -74,6 +74,7 @@ class SourceModel(eqx.Module):
             )
         return jnp.where(self.samples.present, terms, 0).sum()
 
+    @jax.jit  # So that the programs that use it share one trace.
     def source(self, position: Float[Array, " dim"]) -> tuple[Parameters, Float[Array, " sample"]]:
         """The parameters at a position, and the concentrations that they give (Eq. 29)."""
         free = jax.lax.erfc(-position / math.sqrt(2)) / 2

@@ -72,6 +72,7 @@ class Sensitivity(eqx.Module):
         edges = [first, first + 1, first + 1 + whole.astype(int), first + 2 + whole.astype(int)]
         shares = [head, 1, length - head - whole]
 
+        @jax.jit  # So that the four corners are traced once.
         def in_cell(cell: Array) -> Array:
             sums = [self.storage.read(jnp.minimum(edge, self.time.size), cell) for edge in edges]
             return sum(

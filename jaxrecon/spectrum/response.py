@@ -86,6 +86,7 @@ class Response(NamedTuple):
     def tails(self) -> Tails | None:
         return None if self.tail_length is None else Tails(jnp.exp(self.eta[3:]), self.tail_length)
 
+    @jax.jit  # As with every inner jit of a sweep, so that it is traced only once.
     def sigma(self, position: Float[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
         start, middle, end = jnp.exp(2 * self.eta[:3])
         t = (2 * position - self.span[0] - self.span[1]) / (self.span[1] - self.span[0])
@@ -96,6 +97,7 @@ class Response(NamedTuple):
         """Edges, on the last axis, in sigmas from a line and cut off at its reach."""
         return jnp.clip(edges - position[..., None], -self.reach, self.reach) / sigma[..., None]
 
+    @jax.jit
     def bin_masses(self, edges: Array, position: Array, sigma: Array) -> Array:
         """A line's share in each bin, out of what falls inside the region.
 

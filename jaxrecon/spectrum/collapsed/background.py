@@ -25,6 +25,7 @@ from jaxrecon.spectrum.collapsed.patches import (
 from jaxrecon.spectrum.tree import child_sums
 
 
+@jax.jit
 def with_tree(state: State, tree: Float[Array, " cell"], prior: Background) -> State:
     """A cell gains the logit of each split that has it on the left, less each split's norm."""
     steps = jnp.concatenate([tree, -jnp.pad(_log_norms(tree, prior), (1, 0))])
@@ -98,6 +99,7 @@ def _log_norms(tree: Array, prior: Background) -> Float[Array, " split"]:
     return jnp.log1p(prior.left * jnp.expm1(tree[1:]))
 
 
+@jax.jit
 def _whitened_gradient(state: State, window: Window) -> Float[Array, " cell"]:
     """Of the log posterior."""
     prior, size = window.background, len(state.tree)

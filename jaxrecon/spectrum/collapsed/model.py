@@ -7,6 +7,7 @@ in area A is alpha exp(-A / theta) / A, and w is Beta(alpha, nu_B).
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -24,6 +25,7 @@ class Widths(NamedTuple):
     mean: Float[Array, " 3"]
     sd: Float[Array, " 3"]
 
+    @jax.jit
     def log_density(self, broadening: Array) -> Array:
         return jnp.log(sum(self._terms(broadening)) / math.sqrt(2 * math.pi))
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -95,6 +96,7 @@ def _step(noise: Noise, state: State, window: Window, slots: Array) -> State:
     return patch.commit(state, moved, change, accepted)
 
 
+@jax.jit
 def _lines(
     atoms: Float[Array, "3 atom"], patch: Patch, state: State, window: Window
 ) -> tuple[Array, list[Array]]:
@@ -112,6 +114,7 @@ def _lines(
     return counts, [own[row] for row in range(3) for own in slopes]
 
 
+@jax.jit
 def _fit(
     atoms: Array, slopes: list[Array], patch: Patch, expected: Array, state: State, window: Window
 ) -> _Gaussian:

@@ -113,6 +113,7 @@ def broad_or_doublet(noise: Noise, state: State, window: Window) -> State:
     return only_if(possible, attempt, state)
 
 
+@jax.jit
 def _attempt(
     noise: Noise,
     state: State,
