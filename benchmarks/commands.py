@@ -1,4 +1,4 @@
-"""Whole commands: a first one with nothing cached, then one on a different input of similar size."""
+"""Whole commands: one with nothing cached, then one on a different input of similar size."""
 
 import os
 import subprocess

@@ -1,9 +1,11 @@
 """`jaxrecon.anneal`: hard targets, and the ways in which an evidence goes wrong."""
 
 import json
+import time
 
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pytest
 from jax.tree_util import Partial
@@ -118,3 +120,21 @@ def test_a_missed_error_target_is_reported(monkeypatch):
     result = jaxrecon.anneal(UNIT, steps(0, -3), sampler=Sampler(error_target=0.001, num_stages=1))
     assert not result.attrs["converged"]
     assert "above its target of 0.001" in json.loads(result.attrs["warnings"])[0]
+
+
+def test_a_numpyro_model_can_be_the_likelihood():
+    """NumPyro's handlers are global, so this fails if two threads trace the model at once."""
+    seen = np.linspace(-1, 1, 12)
+
+    def model():
+        mean = numpyro.sample("mean", dist.Normal())
+        for number, value in enumerate(seen):
+            time.sleep(0.002)  # Lets any other thread in.
+            numpyro.sample(f"seen {number}", dist.Normal(mean), obs=value)
+
+    def log_likelihood(x):
+        terms = numpyro.infer.log_likelihood(model, {"mean": x[0]}, batch_ndims=0)
+        return sum(terms.values())
+
+    exact = stats.multivariate_normal.logpdf(seen, cov=np.eye(12) + 1)
+    assert_evidence(jaxrecon.anneal(dist.Normal(), log_likelihood), exact)

@@ -41,7 +41,7 @@ def small_window():
         eta_step=np.diag([0.06, 0.06, 0.06, 0.4, 0.4]),
         eta_drag=np.array([[0, 0, 0, 1, 0.7], [0, 0, 0, 1, -1]]),
         atom_prior=collapsed.AtomPrior(np.array(1.5), np.array(80.0), 2 + places / 16, WIDTHS),
-        background=collapsed.Background.of(
+        background=collapsed.Background(
             centre=np.linspace(50, 20, NUM_CELLS),
             concentration=np.repeat([2.0, 6, 15], [1, 2, 4]),
             nu=np.array(4.0),
@@ -168,6 +168,24 @@ def test_moves_preserve_the_joint_distribution(moves):
     assert z_score < 4.4  # 250 figures in all: a false alarm in 400 runs.
 
 
+def test_a_single_sweep_is_a_run_of_one_and_counts_its_accepted_moves():
+    start, counts, _ = exact_draws()
+    window = small_window()._replace(
+        counts=counts[0], repeats=np.array([40, 0, 0, 0, 2, 3, 0, 0, 0])
+    )
+
+    @jax.jit
+    def both(key, window):
+        state = collapsed.init(*(jnp.asarray(part[0]) for part in start), window)
+        return collapsed.sweep(key, state, window), collapsed.run(key, state, window, 1)[0]
+
+    (state, accepted), same = both(jr.key(0), window)
+    np.testing.assert_allclose(state.atoms, same.atoms, rtol=1e-3, atol=1e-3)
+    assert (accepted[window.repeats == 0] == 0).all()
+    assert 0 < accepted[0] < 40
+    assert (accepted[0] + state.num_atoms - start[1][0]) % 2 == 0  # Births less deaths.
+
+
 def planted(window, move):
     prior, tree = window.atom_prior, window.background
     if move in ("birth_or_death", "split_or_merge", "broad_or_doublet"):
@@ -202,7 +220,7 @@ def test_both_samplers_give_one_posterior_for_one_model(alpha, should_match):
         atom_prior=collapsed.AtomPrior(
             np.array(alpha), np.array(1e4), np.full(GRID, 0.1), gaussian
         ),
-        background=collapsed.Background.of(
+        background=collapsed.Background(
             centre,
             np.repeat(6.0 ** np.arange(1, 4), [1, 2, 4]),
             np.array(1.0),

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from jaxrecon import Sampler, fit_spectrum, locate, summarise
 from jaxrecon.analysis.devices import Spread
 from jaxrecon.analysis.seeds import stream
 from jaxrecon.analysis.spectra import auto
+from jaxrecon.sampling import Dream, StandardNormal
 from jaxrecon.simulate.spectrum import simulate_spectrum
 from small_case import disagreements, small_case
 
@@ -66,9 +68,28 @@ def test_a_spectrum_in_an_accelerator_s_batches(on_four):
 
 
 def test_threads_keep_the_caller_s_precision():
-    with jax.enable_x64():
-        [third] = Spread(lambda x: x / 3)([np.ones(())])
-    assert third == 1 / 3
+    def work(x):
+        return x / 3, jnp.asarray(jax.config.jax_default_matmul_precision == "highest")
+
+    with jax.enable_x64(), jax.default_matmul_precision("highest"):
+        assert Spread(work)([np.ones(())]) == [(1 / 3, True)]
+
+
+def test_dream_runs_in_a_user_s_shard_map():
+    kernel, prior = Dream(), StandardNormal(2)
+
+    def run(keys):
+        starts = prior.sample(keys[0], 8)
+        state = kernel.init(prior.log_density, starts, starts, capacity=64)
+        vary = partial(jax.lax.pcast, axis_name="chain", to="varying")
+        state = jax.tree.map(lambda x: x if jax.typeof(x).mat.varying else vary(x), state)
+        return kernel.sample(
+            keys[1], state, prior.log_density, num_warmup=50, num_draws=900
+        ).position
+
+    split, mesh = jax.P("chain"), jax.sharding.Mesh(jax.devices()[:1], ("chain",))
+    sharded = jax.jit(jax.shard_map(run, mesh=mesh, in_specs=split, out_specs=split))
+    assert sharded(jax.random.split(jax.random.key(0))).std() == pytest.approx(1, abs=0.07)
 
 
 def test_no_two_streams_are_alike():

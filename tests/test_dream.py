@@ -123,6 +123,12 @@ def test_the_archive_takes_the_chains_at_every_kth_step_until_frozen():
     np.testing.assert_array_equal(archives[7], archives[11])
 
 
+def test_the_archive_s_spread_is_that_of_all_chains():
+    positions = jnp.arange(16.0)[:, None]
+    archive = Archive.of(jnp.tile(positions, (256, 1))).add(positions, jnp.asarray(True))
+    assert archive.spread[0] == pytest.approx(np.arange(16).std(), rel=0.15)
+
+
 def test_archive_draws_are_uniform_without_replacement():
     archive = Archive.of(jnp.arange(4.0)[:, None], capacity=10)
     drawn = archive.draw(jr.bits(jr.key(0), (3, 24_000)))

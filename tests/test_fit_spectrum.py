@@ -207,6 +207,12 @@ def test_the_seed_decides_the_draws_and_a_spent_budget_is_reported():
     assert "budget of 600 sweeps ended" in warnings_of(first)
 
 
+@pytest.mark.parametrize("budget", [2400, 4000, 8999])
+def test_an_unmet_target_spends_most_of_the_budget(budget):
+    result = fit_spectrum(simulated({480: 500}), sampler=Gibbs(max_sweeps=budget, min_ess=1e5))
+    assert 0.75 * budget < result.attrs["num_sweeps"] <= budget
+
+
 def test_dead_channels_grow_no_peaks():
     spectrum = simulated({450: 1e4}, 1000.0)
     spectrum[300:303] = 0

@@ -25,7 +25,7 @@ from small_case import small_case
 KEY = jr.key(0, impl="philox4x32")
 # Any other custom call, such as a callback or LAPACK's, needs the host.
 ON_THE_CARD = re.compile(r"cu(solver|blas|sparse|dnn)?_|mhlo\.|Sharding$")
-OFF_THE_CARD = re.compile(r"stablehlo\.(?:infeed|outfeed|send|recv)\b|\w+_host\b|xla_cpu_\w+")
+OFF_THE_CARD = re.compile(r"stablehlo\.(?:infeed|outfeed|send|recv)\b|\b\w+_host\b|xla_cpu_\w+")
 
 
 def lowered(function, *arguments, platform="cuda"):

@@ -39,8 +39,8 @@ def jaxrecon(name, chains, warmup, draws, thin, capacity=None, **settings):
         starts = uniform_starts(start_key, target, chains + 10 * target.mean.size)
         room = {} if capacity is None else {"capacity": capacity}
         state = kernel.init(target.log_density, starts[:chains], starts[chains:], **room)
-        result = kernel.sample(key, state, target.log_density, num_warmup=warmup, num_draws=draws)
-        return result.position[:, ::thin]
+        lengths = {"num_warmup": warmup, "num_draws": draws // thin, "thin": thin}
+        return kernel.sample(key, state, target.log_density, **lengths).position
 
     return time_compiled(run)
 

@@ -4,16 +4,22 @@ Each function sets one up, and returns `run(seed)`, which gives ln Z and its sta
 """
 
 import time
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
+from types import SimpleNamespace
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
 from scipy.special import ndtri
 
+import jaxrecon
 from comparison.scoring import FEW_RUNS, evidence_figures, timed
-from jaxrecon.sampling import Box
+from jaxrecon.analysis.problem import prepare
+from jaxrecon.sampling import Box, StandardNormal
 from jaxrecon.simulate.targets import HARD_TARGETS
 
 
@@ -153,7 +159,7 @@ def nautilus(target, cap, **settings):
     from nautilus import Sampler
 
     dim, transform = dimension(target.prior), from_unit_cube(target.prior)
-    log_likelihood = jax.jit(jax.vmap(target.log_likelihood))
+    log_likelihood = partial(eqx.filter_jit(lambda f, x: jax.vmap(f)(x)), target.log_likelihood)
     small, large = 100, 10_000  # Its default batch, and one that spreads its overhead.
     for size in (small, large):
         log_likelihood(np.zeros((size, dim)))
@@ -192,8 +198,15 @@ def without_compiling(run):
     return timed_run
 
 
-def measure(name, sampler, settings, budget):
-    """Up to 20 runs, as many as start within `budget` seconds."""
+def source_target(case, log_evidence):
+    """Our own likelihood, without the change of variables that is part of our sampler."""
+    model = replace(prepare(jaxrecon.load_case(case)).model, centred=False)
+    prior = StandardNormal(len(model.free_names))
+    return SimpleNamespace(prior=prior, log_likelihood=model, log_evidence=log_evidence)
+
+
+def measure(name, sampler, settings, budget, log_evidence=None):
+    """Up to 20 runs, as many as start within `budget` seconds, on a hard target or a case file."""
     if sampler == "jaxns":
         import_module("jaxns")  # It switches on x64, which the target's arrays must follow.
     set_up = {
@@ -203,7 +216,7 @@ def measure(name, sampler, settings, budget):
         "dynesty": dynesty,
         "nautilus": nautilus,
     }[sampler]
-    target = HARD_TARGETS[name]()
+    target = HARD_TARGETS[name]() if name in HARD_TARGETS else source_target(name, log_evidence)
     run, rows = without_compiling(set_up(target, **settings)), []
     for seed in range(1000, 1020):
         try:

@@ -3,16 +3,15 @@
 import json
 import os
 import platform
-import re
-from pathlib import Path
+import sys
+
+from jaxrecon.bench.host import processor
 
 
 def hardware():
-    info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return {
-        "cpu": model[1] if model else platform.processor(),
-        "cores": len(os.sched_getaffinity(0)) if info.exists() else os.cpu_count(),
+        "cpu": processor(),
+        "cores": len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(),
         "memory_gb": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9),
         "system": f"{platform.system()} {platform.machine()}",
     }

@@ -1,13 +1,13 @@
 """`jaxrecon.locate` and the public samplers on the reference cases.
 
-The peers' set-ups are those of the reference script. NUTS is left out: it gives no evidence.
+But for nautilus, the peers' set-ups are those of the reference script. NUTS gives no evidence.
 """
 
 import json
 import subprocess
 from functools import partial
 
-from comparison.scoring import EVIDENCE_COLUMNS, evidence_score, seconds_to_target
+from comparison.scoring import EVIDENCE_COLUMNS, FEW_RUNS, evidence_score, seconds_to_target
 from comparison.tables import Table
 from comparison.worker import OURS, TIMEOUT, Job, call
 from reference_cases import oracle_answer, reference_case, run_reference, straightened_answer
@@ -22,8 +22,9 @@ TABLES = {
 JAX_PEERS = ("jaxns", "blackjax-smc", "blackjax-nss")
 JAX_RUNS = {"prompt": 20, "network": 5}  # A run on `network` takes ten times as long.
 
-# The script prints no stated errors, but they follow from its settings.
-DYNESTY_LIVE, NAUTILUS_ESS = 500, 2000
+DYNESTY_LIVE = 500  # The script prints no stated error, but it follows from this setting.
+# With its default of 2,000 points and four networks, exploring alone takes ten minutes.
+NAUTILUS = {"n_live": 500, "n_networks": 1}
 
 
 def solved_case(name, options):
@@ -42,13 +43,10 @@ def peer(name, sampler, options, python):
     folder, plain, straightened = solved_case(name, options)
     if sampler in JAX_PEERS:
         runs, stated, cap = JAX_RUNS[name.split(":")[0]], None, TIMEOUT
-        runs = max(1, runs // 4) if options.quick else runs
+        runs = max(FEW_RUNS, runs // 4) if options.quick else runs
     else:
-        variance = {
-            "dynesty": straightened["information_gain"] / DYNESTY_LIVE,
-            "nautilus": 1 / NAUTILUS_ESS,
-        }
-        runs, stated, cap = 1, variance[sampler] ** 0.5, options.cap
+        variance = straightened["information_gain"] / DYNESTY_LIVE
+        runs, stated, cap = 1, variance**0.5, options.cap
     try:
         printed = run_reference(
             "source_peers.py", folder, sampler, runs, python=python, timeout=cap
@@ -71,8 +69,23 @@ def peer(name, sampler, options, python):
     return evidence_score(runs, found["wall"], rmse, stated) | {"plain_rmse": found["rmse"]}
 
 
+def nautilus(name, options, python):
+    """The reference script stops it at 2,000 effective draws, just as they become cheap."""
+    folder, _, straightened = solved_case(name, options)
+    return call(
+        "comparison.evidence_samplers:measure",
+        python,
+        name=str(folder / "case.toml"),
+        sampler="nautilus",
+        settings=NAUTILUS | {"cap": options.cap},
+        budget=0,
+        log_evidence=straightened["log_evidence"],
+    )
+
+
 def jobs(options):
     for name in options.cases:
         yield Job("source", name, OURS, partial(ours, name, options))
-        for sampler in (*JAX_PEERS, "dynesty", "nautilus"):
+        for sampler in (*JAX_PEERS, "dynesty"):
             yield Job("source", name, sampler, partial(peer, name, sampler, options))
+        yield Job("source", name, "nautilus", partial(nautilus, name, options))

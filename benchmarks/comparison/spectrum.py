@@ -5,8 +5,6 @@ In the region both are scored alike: the atoms' area within one FWHM of each ref
 """
 
 import re
-import resource
-import sys
 from functools import partial
 
 import numpy as np
@@ -15,6 +13,7 @@ import jaxrecon
 from comparison.scoring import timed
 from comparison.tables import Table
 from comparison.worker import OURS, TIMEOUT, Job, call
+from jaxrecon.bench.host import peak_resident_bytes
 from reference_cases import data_folder, run_reference
 
 REGION = (400, 630)
@@ -88,8 +87,8 @@ def rates(median, least, wall, cpu):
 def our_region(num_seeds):
     rows = []
     for result, wall, cpu in warm_fits(num_seeds, energy_range=REGION)[1]:
-        sizes = effective_sizes(result)
-        rows.append(rates(np.nanmedian(sizes), np.nanmin(sizes), wall, cpu))
+        sizes = np.nan_to_num(effective_sizes(result))  # A line that is never drawn has none.
+        rows.append(rates(np.median(sizes), sizes.min(), wall, cpu))
     return medians(rows) | {"note": f"medians of {num_seeds} seed(s)"}
 
 
@@ -109,8 +108,7 @@ def baseline(sweeps, python):
 
 
 def peak_memory():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return {"memory_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9}
+    return {"memory_gb": peak_resident_bytes() / 1e9}
 
 
 def whole_figures(peaks, wall, cpu):

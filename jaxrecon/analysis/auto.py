@@ -89,8 +89,11 @@ def run_auto(runner: Runner, settings: Sampler, scan: tuple[Mixture, int] | None
 
 def _explore(runner: Runner) -> Weighted:
     """A tempered population, and the peaks that climbers find above its usual height."""
+    # Traced here, since two threads must not trace a NumPyro model at once.
+    arguments = runner.key(), runner.path, 2 * BATCH
+    climb = _climb.lower(*arguments)
     with ThreadPoolExecutor(1) as beside:
-        climbing = beside.submit(with_settings(_climb), runner.key(), runner.path, 2 * BATCH)
+        climbing = beside.submit(with_settings(lambda: climb.compile()(*arguments)))
         tempered = _tempered(runner, None, _LEAST_MOVES, 0.7)[0]
     peaks = jax.device_get(climbing.result())
     height = peaks.extra.log_likelihood

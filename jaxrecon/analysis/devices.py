@@ -4,7 +4,9 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import cache
+from itertools import cycle, islice
 from typing import Any
 
 import equinox as eqx
@@ -14,6 +16,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 # XLA otherwise leaves the upper half of AVX-512 idle.
 _COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+_SETTINGS = (
+    "debug_nans",
+    "default_device",
+    "default_matmul_precision",
+    "enable_x64",
+    "numpy_rank_promotion",
+)
 
 
 def devices() -> list[Any]:
@@ -32,16 +41,18 @@ def num_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return eqx.filter_jit(function, compiler_options=_COMPILER_OPTIONS)
+def compiled(function: Callable[..., Any]) -> Any:
+    return eqx.filter_jit(function, compiler_options=_COMPILER_OPTIONS)  # pyright: ignore[reportCallIssue]
 
 
 def with_settings(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For another thread, which would not see this one's choice of precision or device."""
-    x64, device = (jax.config.values[f"jax_{name}"] for name in ("enable_x64", "default_device"))
+    """For another thread, which would not see what this one has set with JAX's `with` blocks."""
+    settings = {name: jax.config.values[f"jax_{name}"] for name in _SETTINGS}
 
     def call(*arguments: Any) -> Any:
-        with jax.enable_x64(x64), jax.default_device(device):
+        with ExitStack() as stack:
+            for name, value in settings.items():
+                stack.enter_context(getattr(jax, name)(value))
             return function(*arguments)
 
     return call
@@ -51,14 +62,12 @@ def replicated(tree: Any) -> Any:
     """A copy on each device, so that `Spread` need not make one for every call."""
     if len(devices()) == 1:
         return tree
-    return eqx.filter_shard(tree, NamedSharding(_mesh(), PartitionSpec()))
+    arrays, static = eqx.partition(tree, eqx.is_array)
+    return eqx.combine(jax.device_put(arrays, NamedSharding(_mesh(), PartitionSpec())), static)
 
 
 class Spread:
-    """Maps `function(item, *shared)` over items, which are pytrees of NumPy arrays.
-
-    An item's result does not depend on where it ran, beyond rounding.
-    """
+    """Maps `function(item, *shared)` over items, which are pytrees of NumPy arrays."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         def in_batch(items: Any, shared: tuple, mesh: Mesh) -> Any:
@@ -88,13 +97,15 @@ class Spread:
         results = []
         for first in range(0, len(items), size):
             some = items[first : first + size]
-            done = _on_host(self._in_batch(stacked([*some] * size, size), shared, _mesh()))
+            done = _on_host(
+                self._in_batch(stacked(list(islice(cycle(some), size))), shared, _mesh())
+            )
             results += [_row(done, row) for row in range(len(some))]
         return results
 
 
-def stacked(trees: Sequence[Any], most: int | None = None) -> Any:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees[:most])
+def stacked(trees: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
 def _row(tree: Any, row: int) -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
-from functools import partial
 
 import equinox as eqx
 import jax
@@ -13,7 +12,7 @@ from jaxtyping import Array
 
 from jaxrecon.analysis.auto import BATCH, piece_size, run_auto
 from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.devices import Spread, on_cpu, replicated
+from jaxrecon.analysis.devices import Spread, on_cpu
 from jaxrecon.analysis.maps import location_map
 from jaxrecon.analysis.methods import check_method, silent
 from jaxrecon.analysis.packing import to_device
@@ -23,7 +22,7 @@ from jaxrecon.analysis.results import QUANTILES, as_json, equal_weight_rows, res
 from jaxrecon.analysis.runs import Runner
 from jaxrecon.analysis.seeds import as_key
 from jaxrecon.analysis.source_checks import pressed_bounds, unexplained_detections
-from jaxrecon.sampling import weights
+from jaxrecon.sampling import Path, weights
 from jaxrecon.source.model import SourceModel
 from jaxrecon.source.releases import Parameters
 from jaxrecon.source.scan import scan_reference
@@ -66,7 +65,7 @@ def locate(
     problem = prepare(case)
     model = problem.model if method == "auto" else replace(problem.model, centred=False)
     path = model.path(on_cpu=on_cpu())
-    runner = Runner(seed, path, partial(_parameters, replicated(model), path.batch_size), progress)
+    runner = Runner(seed, path, _parameters, progress)
     if method == "auto":
         run = run_auto(runner, case.sampler, (_scan_reference(model), _scan_size(problem)))
     else:
@@ -99,11 +98,12 @@ def locate(
 
 
 def _parameters(
-    model: SourceModel, batch_size: int, streams: Iterator[np.ndarray], position: np.ndarray
+    path: Path, streams: Iterator[np.ndarray], position: np.ndarray
 ) -> dict[str, np.ndarray]:
     size = min(len(position), piece_size())
     padded = np.resize(position, (-(-len(position) // size), size, position.shape[1]))
-    batches = _draw_parameters(list(zip(padded, streams, strict=False)), model, batch_size)
+    items = list(zip(padded, streams, strict=False))
+    batches = _draw_parameters(items, path.log_likelihood, path.batch_size)
     names = [name for name in _ORDER if name in batches[0]]
     return {
         name: np.concatenate([batch[name] for batch in batches])[: len(position)] for name in names

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from jaxtyping import Array
 
@@ -46,9 +47,11 @@ def anneal(
     check_method(method)
     sampler = sampler or Sampler()
     path = Path(prior if isinstance(prior, Prior) else NumPyroPrior(prior), log_likelihood)
-    runner = Runner(
-        seed, path, lambda _, position: {f"x{n}": x for n, x in enumerate(position.T)}, progress
-    )
+    runner = Runner(seed, path, _coordinates, progress)
     run = (run_auto if method == "auto" else run_published)(runner, sampler)
     attrs = {"method": method, "seed": seed, "settings": as_json({"sampler": asdict(sampler)})}
     return xr.DataTree.from_dict(result_groups(run, equal_weight_rows(run, runner.rng), attrs))
+
+
+def _coordinates(_path: Path, _streams: object, position: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"x{number}": values for number, values in enumerate(position.T)}

@@ -53,15 +53,15 @@ class Run:
 class Runner:
     """Hands out independent random streams, and stops a run whose likelihood fails.
 
-    `parameters` gives the named values at (point, dim), and may draw from the streams that it is
-    given. `progress` is told of each step.
+    `parameters` gives the named values at (point, dim), from the path and any random streams that
+    it needs. `progress` is told of each step.
     """
 
     def __init__(
         self,
         seed: int,
         path: Path,
-        parameters: Callable[[Iterator[np.ndarray], np.ndarray], dict[str, np.ndarray]],
+        parameters: Callable[[Path, Iterator[np.ndarray], np.ndarray], dict[str, np.ndarray]],
         progress: Callable[[str], object],
     ) -> None:
         check_seed(seed)
@@ -73,13 +73,13 @@ class Runner:
         return as_key(next(self._streams))
 
     def describe(self, position: np.ndarray) -> str:
-        parameters = self._parameters(self._streams, position[None])
+        parameters = self._parameters(self._everywhere, self._streams, position[None])
         return ", ".join(f"{name} = {values[0]:.6g}" for name, values in parameters.items())
 
     def finish(self, run: Run) -> Run:
         """Check a run that is to make a result, and give its particles their parameters."""
         self._check_precision(self.check(run.particles))
-        run.parameters = self._parameters(self._streams, run.particles.position)
+        run.parameters = self._parameters(self._everywhere, self._streams, run.particles.position)
         return run
 
     def run(

@@ -11,7 +11,7 @@ from jaxrecon.io.errors import InputError
 
 
 def check_seed(seed: int) -> None:
-    if not 0 <= seed < 2**31:
+    if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**31):
         raise InputError(f"The seed is {seed}. Use a whole number from 0 to {2**31 - 1}.")
 
 

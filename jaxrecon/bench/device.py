@@ -2,18 +2,16 @@
 
 import json
 import platform
-import re
-import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import jax
 
 from jaxrecon.analysis.devices import num_cores, on_cpu
 from jaxrecon.analysis.results import versions
+from jaxrecon.bench.host import peak_resident_bytes, processor
 
 
 def num_lanes() -> int:
@@ -33,12 +31,11 @@ def in_parallel(function: Callable[..., Any], *arguments: Sequence[Any]) -> list
 
 
 def describe() -> dict[str, Any]:
-    processor = _proc_entry("cpuinfo", "model name") or platform.processor() or platform.machine()
     return {
         "backend": jax.default_backend(),
-        "device": processor if on_cpu() else jax.local_devices()[0].device_kind,
+        "device": processor() if on_cpu() else jax.local_devices()[0].device_kind,
         "num_devices": jax.local_device_count(),
-        "processor": processor,
+        "processor": processor(),
         "num_cores": num_cores(),
         "system": platform.platform(),
         "precision": jax.dtypes.canonicalize_dtype(float).name,
@@ -49,26 +46,9 @@ def describe() -> dict[str, Any]:
 
 def peak_memory() -> dict[str, float | None]:
     """Since this process started, in MB: resident on the host, and in use on the fullest card."""
-    host, cards = _peak_resident_bytes(), [] if on_cpu() else jax.local_devices()
+    host, cards = peak_resident_bytes(), [] if on_cpu() else jax.local_devices()
     peaks = [(card.memory_stats() or {}).get("peak_bytes_in_use", 0) for card in cards]
     return {
         "peak_host_mb": host / 1e6 or None,
         "peak_device_mb": max(peaks, default=0) / 1e6 or None,
     }
-
-
-def _peak_resident_bytes() -> int:
-    if high_water := _proc_entry("self/status", "VmHWM"):  # Linux's getrusage counts the parent's.
-        return 1024 * int(high_water.split()[0])
-    if sys.platform == "win32":
-        return 0
-    import resource
-
-    unit = 1 if sys.platform == "darwin" else 1024
-    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
-def _proc_entry(file: str, name: str) -> str | None:
-    path = Path("/proc", file)
-    found = re.search(rf"^{name}\s*:\s*(.+)", path.read_text(), re.M) if path.exists() else None
-    return found[1] if found else None

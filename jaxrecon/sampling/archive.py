@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxrecon.sampling.bits import below
 
-_SPREAD_ROWS = 128  # Enough for a length scale, and far cheaper than all.
+# Enough rows for a length scale. Evenly spaced, they could all be of one chain.
+_SPREAD_PLACES = np.arange(128) * (5**0.5 - 1) / 2 % 1
 
 
 class Archive(NamedTuple):
@@ -34,8 +36,7 @@ class Archive(NamedTuple):
         size = jnp.minimum(self.size + due * len(positions), capacity)
 
         def measured() -> Array:
-            places = (jnp.arange(_SPREAD_ROWS) + 0.5) / _SPREAD_ROWS
-            return states[(places * size).astype(int)].std(0)
+            return states[(_SPREAD_PLACES * size).astype(int)].std(0)
 
         spread = jax.lax.cond(due, measured, lambda: self.spread)
         return Archive(states, size, (self.cursor + due * len(positions)) % capacity, spread)

@@ -102,7 +102,7 @@ class Dream(eqx.Module):
         """Move every chain once.
 
         With `adapt` off, the crossover probabilities are frozen and the archive grows only until
-        it is full. From then on the chains are independent Markov chains.
+        it is full. From then on the chains share only the kind of each move.
         """
         return self.advance(key, state, self._batched(log_density), adapt)
 
@@ -118,7 +118,6 @@ class Dream(eqx.Module):
     ) -> Draws:
         """Adapt for `num_warmup` steps, then keep `num_draws` of every `thin`-th state."""
         keys = jr.split(key, num_warmup + num_draws * thin)
-        num_chains, dim = state.chains.position.shape
 
         def one_step(index: Array, carry: tuple) -> tuple:
             state, fault, kept, accepted = carry
@@ -130,9 +129,10 @@ class Dream(eqx.Module):
             return state, fault.merge(info.fault), kept, accepted
 
         fault = Fault.among(state.chains.position, is_invalid(state.chains.log_density))
-        kept = jnp.zeros((num_chains, num_draws, dim), state.chains.position.dtype)
+        kept = jnp.repeat(state.chains.position[:, None], num_draws, 1)
+        accepted = jnp.zeros_like(state.chains.log_density, int)
         state, fault, kept, accepted = jax.lax.fori_loop(
-            0, len(keys), one_step, (state, fault, kept, jnp.zeros(num_chains, int))
+            0, len(keys), one_step, (state, fault, kept, accepted)
         )
         return Draws(kept, r_hat(kept), accepted / (num_draws * thin), fault, state)
 
@@ -167,13 +167,13 @@ class Dream(eqx.Module):
 
         def parallel_jumps() -> Array:
             share = jnp.where(unit_jump, 1, (choice + 1) / self.num_crossovers)
-            jitter = self.jitter * archive.spread
+            jitter = archive.spread * self.jitter
             subspace = Subspace.draw(by_chain[0], by_coordinate, share, self.stretch, jitter)
             return fence(subspace).jumps(by_jump[0], differences(), unit_jump)
 
         def log_jacobian(points: Array) -> Array:
             return jax.lax.cond(
-                snooker, line.log_jacobian, lambda x: jnp.zeros(x.shape[:2], x.dtype), points
+                snooker, line.log_jacobian, lambda x: jnp.zeros_like(x[..., 0]), points
             )
 
         jumps = jax.lax.cond(

@@ -22,9 +22,14 @@ def fence(values: Any) -> Any:
     an `optimization_barrier` before fusing, but keeps a branch that hangs on one.
     """
 
+    def blank(leaf: Array) -> Array:
+        if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):  # Or it would forget how it is sharded.
+            return jr.wrap_key_data(blank(jr.key_data(leaf)), impl=jr.key_impl(leaf))
+        return jnp.zeros_like(leaf)
+
     def branch(values: Any) -> Any:
         hidden = jax.lax.optimization_barrier(jnp.asarray(True))
-        return jax.lax.cond(hidden, lambda x: x, lambda x: jax.tree.map(jnp.zeros_like, x), values)
+        return jax.lax.cond(hidden, lambda x: x, lambda x: jax.tree.map(blank, x), values)
 
     return jax.lax.platform_dependent(values, cpu=branch, default=lambda x: x)
 

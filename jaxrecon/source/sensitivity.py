@@ -91,4 +91,4 @@ class Sensitivity(eqx.Module):
 
         # XLA does not fuse across a branch. Without one, it repeats the blend in each of its
         # users and writes every row out first, which is several times slower.
-        return jax.lax.cond(self.time.size > 0, blend, lambda: jnp.zeros_like(read(corners[0][0])))
+        return jax.lax.cond(self.time.size > 0, blend, lambda: jnp.zeros_like(blend()))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -30,18 +31,22 @@ def run_auto(
     """A CPU's cores take a chain at a time; accelerators take many windows in one batch."""
     size = 1 if on_cpu() else max(_BATCH * len(devices()) // (settings.num_chains or 4), 1)
     groups = [range(len(spans))[first : first + size] for first in range(0, len(spans), size)]
-    run_group = with_settings(partial(_run_group, layout, spans, settings, seed))
+    abandoned = Event()
+    run_group = with_settings(partial(_run_group, layout, spans, settings, seed, abandoned))
     analysed: list[Analysed] = []
     # One more group than cores, so that they stay busy while Python prepares or sums up.
     with ThreadPoolExecutor(num_cores() + 1) as pool:
-        for done in pool.map(run_group, groups):
-            analysed += done
-            progress(f"Sampled {len(analysed)} of {len(spans)} windows")
+        try:
+            for done in pool.map(run_group, groups):
+                analysed += done
+                progress(f"Sampled {len(analysed)} of {len(spans)} windows")
+        finally:
+            abandoned.set()  # So that an interrupt need not wait for the windows under way.
     return analysed
 
 
 def _run_group(
-    layout: Layout, spans: list[Span], settings: Gibbs, seed: int, group: range
+    layout: Layout, spans: list[Span], settings: Gibbs, seed: int, abandoned: Event, group: range
 ) -> list[Analysed]:
     """Each run goes on from where the last ended, is several times as long, and replaces it."""
     count, budget = settings.num_chains or 4, settings.max_sweeps or _BUDGET
@@ -51,8 +56,9 @@ def _run_group(
         for index, model in models.items()
         for number, start in enumerate(model.starts(count, np.random.default_rng([seed, index])))
     }
-    # A short region's time goes mostly on the set-up, so more draws cost it little.
-    num_calls = int(np.clip(min(15 // len(spans), budget // _CALL_DRAWS), 1, 5))
+    # A short region's time goes mostly on the set-up, so more draws cost it little. The first run
+    # leaves most of the budget for a longer one.
+    num_calls = max(min(5, 60 // (len(spans) * count), budget // (4 * _CALL_DRAWS)), 1)
     analysed: dict[int, Analysed] = {}
     spent, thin = 0, 1
     while thin and chains:
@@ -61,6 +67,8 @@ def _run_group(
         }
         draws: dict[tuple[int, int], list[collapsed.Draws]] = {name: [] for name in chains}
         for _ in range(num_calls):
+            if abandoned.is_set():
+                return []
             items = [
                 (stream(seed, *name, spent), windows[name[0]], chains[name]) for name in chains
             ]
@@ -84,19 +92,19 @@ def _run_group(
 def _advance(item: tuple[Array, collapsed.Window, tuple], thin: Array) -> tuple[tuple, Any]:
     """A chain travels as the arguments of `collapsed.init`."""
     bits, window, chain = item
-    state = collapsed.init(*chain, window)
+    state = collapsed.init(*chain, window=window)
     state, draws = collapsed.run(as_key(bits), state, window, _CALL_DRAWS, thin)
     return state[: len(chain)], draws
 
 
-def _kept(by_chain: list[list[collapsed.Draws]]) -> collapsed.Draws:
+def _kept(by_chain: list[list[Any]]) -> Any:
     """Each chain's calls joined, less the warm-up and the slots that no atom used."""
     parts = [part for calls in by_chain for part in calls]
     used = 1 + max(np.flatnonzero(part.area.any(0)).max(initial=0) for part in parts)
-    parts = [collapsed.Draws(*(rows[:, :used] for rows in part[:3]), *part[3:]) for part in parts]
+    parts = [[*(rows[:, :used] for rows in part[:3]), *part[3:]] for part in parts]
     shape = (len(by_chain), len(by_chain[0]) * _CALL_DRAWS, -1)
     joined = (np.concatenate(column).reshape(shape) for column in zip(*parts, strict=True))
-    return collapsed.Draws(*(np.ascontiguousarray(column[:, _WARM_UP:]) for column in joined))
+    return collapsed.Draws._make(np.ascontiguousarray(column[:, _WARM_UP:]) for column in joined)
 
 
 def _segment(model: Prepared, draws: Any, num_sweeps: int) -> Segment:

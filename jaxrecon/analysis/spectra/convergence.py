@@ -22,7 +22,8 @@ class Analysed(NamedTuple):
 def analyse(segment: Segment, listed: tuple[float, float], min_ess: float) -> Analysed:
     low, high = segment.low - SEAM, segment.high + SEAM
     peaks = [peak for peak in find_peaks(segment) if low < peak.centre < high]
-    cell_edges = np.linspace(*segment.stretch.edges[[0, -1]], segment.cells.shape[-1] + 1)
+    start, stop = segment.stretch.edges[[0, -1]]
+    cell_edges = np.linspace(start, stop, segment.cells.shape[-1] + 1)
     inside = (cell_edges[1:] > low) & (cell_edges[:-1] < high)
     figures = [
         peak.mixing

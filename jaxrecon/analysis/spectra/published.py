@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxrecon.analysis.devices import Spread, on_cpu, stacked
+from jaxrecon.analysis.devices import Spread, devices, on_cpu, stacked
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.seeds import as_key, stream
 from jaxrecon.analysis.settings import require
@@ -42,7 +42,7 @@ def run_published(
     model = _model(measured, layout, starts, settings)
     lanes = range(settings.num_chains or 2)
     thin = (settings.max_sweeps or 30_000) // (_CHUNK * _NUM_CHUNKS)
-    batch = 1 if on_cpu() else len(lanes)
+    batch = 1 if on_cpu() else -(-len(lanes) // len(devices()))
     states, chunks = _init([stream(seed, lane) for lane in lanes], model, batch=batch), []
     for chunk in range(_NUM_CHUNKS):
         progress(f"Sweep {chunk * _CHUNK * thin:,} of {_NUM_CHUNKS * _CHUNK * thin:,}")

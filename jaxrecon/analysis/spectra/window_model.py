@@ -175,7 +175,7 @@ def _background(fit: Fit, padding: tuple[int, int]) -> Background:
     scale = np.linalg.inv(np.linalg.cholesky(information)).T
     concentration, precision = 1 / (2 * variance * left * (1 - left)), fit.weight / fit.expected
     coupling = (slopes * precision).T @ scale
-    return Background.of(
+    return Background(
         centre,
         concentration,
         np.array(1.0),

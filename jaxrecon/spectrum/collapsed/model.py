@@ -69,26 +69,10 @@ class Background(NamedTuple):
     proposal_scale: Float[Array, "cell cell"]  # A root of the offsets' posterior covariance.
     bin_precision: Float[Array, " bin"]  # Roughly, the inverse variance of each bin's counts.
     coupling: Float[Array, "bin cell"]  # How a count in a bin pulls the whitened offsets.
-    # The rest follow from the above, by `of`. XLA would work them out again at every step.
-    left: Float[Array, " split"]  # The left child's share of the centre.
-    blur_transposed: Float[Array, "bin cell"]
-    scale_transposed: Float[Array, "cell cell"]
-
-    @classmethod
-    def of(
-        cls,
-        centre: Any,
-        concentration: Any,
-        nu: Any,
-        blur: Any,
-        proposal_scale: Any,
-        bin_precision: Any,
-        coupling: Any,
-    ) -> "Background":
-        children = child_sums(centre)
-        left = children[:, 0] / children.sum(1).clip(min=1e-30)
-        given = centre, concentration, nu, blur, proposal_scale, bin_precision, coupling
-        return cls(*given, left, blur.T, proposal_scale.T)
+    # `Window.with_tables` fills in the rest, which XLA would work out again at every step.
+    left: Any = None  # The left child's share of the centre, at each split.
+    blur_transposed: Any = None
+    scale_transposed: Any = None
 
 
 class Window(NamedTuple):
@@ -112,6 +96,16 @@ class Window(NamedTuple):
     @property
     def length(self) -> Any:
         return self.response.span[1] - self.response.span[0]
+
+    def with_tables(self) -> "Window":
+        prior = self.background
+        children = child_sums(prior.centre)
+        tables = prior._replace(
+            left=children[:, 0] / children.sum(1).clip(min=1e-30),
+            blur_transposed=prior.blur.T,
+            scale_transposed=prior.proposal_scale.T,
+        )
+        return self._replace(background=tables)
 
     def grid_index(self, position: Array) -> Array:
         scaled = (position - self.response.span[0]) / self.length * len(self.bin_at)

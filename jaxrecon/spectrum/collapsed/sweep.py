@@ -62,23 +62,37 @@ def init(
     tree: Float[Array, " cell"],
     window: Window,
 ) -> State:
-    empty = jnp.zeros_like(window.counts)
+    empty, prior = jnp.zeros_like(window.counts), window.with_tables().background
     state = State(atoms, num_atoms, eta, tree, empty, empty, tree)
-    return with_tree(state._replace(peaks=peak_counts(state, window)), tree, window.background)
+    return with_tree(state._replace(peaks=peak_counts(state, window)), tree, prior)
+
+
+def sweep(key: PRNGKeyArray, state: State, window: Window) -> tuple[State, Int[Array, " move"]]:
+    """Make each move as often as the window says, and count those accepted."""
+    window = window.with_tables()
+
+    def one_round(number: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
+        state, accepted = _round(jr.fold_in(key, number), number, carry[0], window)
+        return state, carry[1] + accepted
+
+    return jax.lax.fori_loop(0, _num_rounds(window), one_round, (state, jnp.zeros(len(MOVES), int)))
 
 
 def run(
     key: PRNGKeyArray, state: State, window: Window, num_draws: int, thin: ScalarLike = 1
 ) -> tuple[State, Draws]:
-    """Keep every `thin`-th sweep. It may be traced, so that a longer run compiles nothing.
+    """Keep every `thin`-th sweep. It may be traced, so that a longer run compiles nothing."""
+    counts = jnp.arange(num_draws), thin * _num_rounds(window), _num_rounds(window)
+    return as_one_kernel(_run, key, state, window.with_tables(), *counts)
 
-    A sweep makes each move as often as the window says, in rounds that hold a block of each. Their
-    number must not depend on the state, so a move visits at most a block of atoms for each round.
+
+def _num_rounds(window: Window) -> Array:
+    """A sweep is made of rounds that hold a block of each move.
+
+    Their number must not depend on the state, so a move visits at most a block of atoms in each.
     """
     per_round = np.array([1 if move.for_each_atom else move.block for move in MOVES])
-    num_rounds = (-(-window.repeats // per_round)).max()
-    counts = jnp.arange(num_draws), thin * num_rounds, num_rounds
-    return as_one_kernel(_run, key, state, window, *counts)
+    return jnp.max(-(-window.repeats // per_round))
 
 
 def _run(
@@ -87,7 +101,7 @@ def _run(
     def draw(state: State, number: Array) -> tuple[State, Draws]:
         def one_round(turn: Array, state: State) -> State:
             round_key = jr.fold_in(key, number * per_draw + turn)
-            return _round(round_key, turn % per_sweep, state, window)
+            return _round(round_key, turn % per_sweep, state, window)[0]
 
         state = jax.lax.fori_loop(0, per_draw, one_round, state)
         area, position, broadening = state.atoms
@@ -98,12 +112,13 @@ def _run(
     return jax.lax.scan(draw, state, draws)
 
 
-def _round(key: PRNGKeyArray, number: Array, state: State, window: Window) -> State:
-    noises = _noise(key, len(state.tree))
+def _round(key: PRNGKeyArray, number: Array, state: State, window: Window) -> tuple[State, Array]:
+    noises, accepted = _noise(key, len(state.tree)), []
     for move, repeats, noise in zip(MOVES, window.repeats, noises, strict=True):
         times = repeats * state.num_atoms if move.for_each_atom else repeats
-        state = _repeat(move, noise, number * move.block, times, state, window)
-    return state
+        state, count = _repeat(move, noise, number * move.block, times, state, window)
+        accepted.append(count)
+    return state, jnp.stack(accepted)
 
 
 def _noise(key: PRNGKeyArray, num_cells: int) -> list[list[Array]]:
@@ -127,9 +142,13 @@ def _noise(key: PRNGKeyArray, num_cells: int) -> list[list[Array]]:
 
 def _repeat(
     move: Move, noise: list[Array], done: Array, times: Array, state: State, window: Window
-) -> State:
-    def once(turn: Array, state: State) -> State:
+) -> tuple[State, Array]:
+    def once(turn: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
         uniform, normal, exponential = (cut(values, turn, 1)[0] for values in noise)
-        return move.make(Noise(uniform, normal, exponential, done + turn), state, window)
+        old, count = carry
+        new = move.make(Noise(uniform, normal, exponential, done + turn), old, window)
+        changed = [jnp.any(after != before) for after, before in zip(new[:4], old, strict=False)]
+        return new, count + jnp.stack(changed).any()  # `run` drops the count, and XLA its work.
 
-    return jax.lax.fori_loop(0, jnp.minimum(times - done, move.block), once, state)
+    start = state, jnp.zeros((), int)
+    return jax.lax.fori_loop(0, jnp.minimum(times - done, move.block), once, start)
