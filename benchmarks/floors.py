@@ -10,12 +10,14 @@ import jax.random as jr
 import numpy as np
 
 from jaxrecon.analysis.devices import compiled, num_cores
+from jaxrecon.analysis.packing import padded_samples
 from jaxrecon.analysis.seeds import key_from
 from jaxrecon.bench import dream, gibbs, likelihood, sweeps
 from jaxrecon.bench.timing import timed
 from jaxrecon.spectrum.collapsed.patches import LINE_BINS, MOVE_BINS
 
-SIZE, TURNS, CHANNELS = 4096, 2000, 250
+SIZE, TURNS = 4096, 2000
+CELLS, STEPS, CHANNELS = 6400, 96, 250
 
 
 def seconds_each(step, start, count, *arguments):
@@ -24,31 +26,36 @@ def seconds_each(step, start, count, *arguments):
 
 
 def unit_seconds():
-    ones, rng = jnp.ones(SIZE), np.random.default_rng(0)
-    table = jnp.asarray(rng.random((2**24, 16), np.float32))  # 1 GB, in rows of one cache line.
-    rows = jnp.asarray(rng.integers(len(table), size=(TURNS, SIZE)))
+    ones = jnp.ones(SIZE)
     return {
         "call": seconds_each(lambda _, x: jnp.log(jnp.exp(x) + 1e-6), ones, 2 * SIZE),
         "word": seconds_each(
             lambda n, x: x + jr.uniform(jr.fold_in(key_from(0), n), x.shape), ones, SIZE
         ),
-        "cached byte": seconds_each(lambda _, x: x + 1, jnp.ones(2**15), 2**17),
-        "scattered byte": seconds_each(
-            lambda n, x, table, rows: x + table[rows[n]], table[:SIZE], 64 * SIZE, table, rows
-        ),
+        "byte": seconds_each(lambda _, x: x + 1, jnp.ones(2**15), 2**17),  # From the cache.
     }
+
+
+def scattered_byte(num_rows, width):
+    rng = np.random.default_rng(0)
+    table = jnp.asarray(rng.random((num_rows, width), np.float32))
+    rows = jnp.asarray(rng.integers(num_rows, size=(TURNS, 256)))
+    return seconds_each(
+        lambda n, x, table, rows: x + table[rows[n]], table[:256], 1024 * width, table, rows
+    )
 
 
 def likelihood_loop(num_samples):
     """Two logarithms a sample, and 12 calls for the priors. Four corners are read."""
-    rate = likelihood.evaluations(False, num_samples, 6400, None)["evaluations_per_s"]
-    return rate, {"call": 2 * num_samples + 12, "scattered byte": 4 * 4 * num_samples}
+    rate = likelihood.evaluations(False, num_samples, CELLS, None)["evaluations_per_s"]
+    price = {"byte": scattered_byte(CELLS * STEPS, padded_samples(num_samples))}
+    return rate, {"call": 2 * num_samples + 12, "byte": 4 * 4 * num_samples}, price
 
 
 def dream_loop(dim):
-    """Five jumps, each from two archived rows. The density itself costs nothing here."""
-    rate = dream.steps(False, dim, 512)["steps_per_s"]
-    return rate, {"call": 6, "word": dim + 19, "cached byte": 10 * 4 * dim}
+    """Five jumps, each from two archived rows. The floor leaves out the density."""
+    rate = dream.steps(True, dim, 64)["steps_per_s"]
+    return rate, {"call": 6, "word": dim + 19, "byte": 10 * 4 * dim}, {}
 
 
 def collapsed_loop():
@@ -59,8 +66,8 @@ def collapsed_loop():
     calls = births * 4 * LINE_BINS + atoms * (7 * MOVE_BINS + 3 * LINE_BINS)
     calls += splits // 2 * 10 * MOVE_BINS + 2 * bins + 4 * cells
     words = 8 * births + 7 * splits + 5 * atoms + cells
-    counts = {"call": calls, "word": words, "cached byte": 4 * cells * (3 * bins + 3 * cells)}
-    return gibbs.auto_sweeps(False, CHANNELS, 4)["sweeps_per_s"], counts
+    counts = {"call": calls, "word": words, "byte": 4 * cells * (3 * bins + 3 * cells)}
+    return gibbs.auto_sweeps(False, CHANNELS, 4)["sweeps_per_s"], counts, {}
 
 
 def published_loop():
@@ -68,7 +75,7 @@ def published_loop():
     response = sweeps.published_region(CHANNELS).model.response
     draws = 2 * float(response.reach) * (2**10 - 128)
     rate = gibbs.published_sweeps(False, CHANNELS, 4)["sweeps_per_s"]
-    return rate, {"call": 4 * draws, "word": 2 * draws}
+    return rate, {"call": 4 * draws, "word": 2 * draws}, {}
 
 
 if __name__ == "__main__":
@@ -80,9 +87,9 @@ if __name__ == "__main__":
     loops = {f"Likelihood, {count} samples": likelihood_loop(count) for count in (11, 110)}
     loops |= {f"MT-DREAM(ZS) step, {dim}-D": dream_loop(dim) for dim in (10, 100)}
     loops |= {"`auto` sweep": collapsed_loop(), "`published` sweep": published_loop()}
-    for name, (rate, counts) in loops.items():
-        calls, words, *reads = (counts.get(unit, 0) for unit in units)
-        costs = [counts.get(unit, 0) * seconds for unit, seconds in units.items()]
-        floor = max(sum(costs[:2]), sum(costs[2:]))
-        figures = calls, words, sum(reads), 1e9 * floor, 1e9 / rate, 1 / (rate * floor)
-        print(f"| {name} | " + " | ".join(f"{figure:,.0f}" for figure in figures) + " |")
+    for name, (rate, counts, own_prices) in loops.items():
+        amounts = np.array([counts.get(unit, 0) for unit in units])
+        costs = amounts * list((units | own_prices).values())
+        floor = max(costs[0] + costs[1], costs[2])
+        figures = " | ".join(f"{figure:,.0f}" for figure in (*amounts, 1e9 * floor, 1e9 / rate))
+        print(f"| {name} | {figures} | {1 / (rate * floor):.1f} |")

@@ -1,6 +1,8 @@
 """Independent pieces of work, shared out over every visible device, or one CPU's cores."""
 
+import ctypes
 import os
+import platform
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -43,6 +45,12 @@ def num_cores() -> int:
 
 def compiled(function: Callable[..., Any]) -> Any:
     return eqx.filter_jit(function, compiler_options=_COMPILER_OPTIONS)  # pyright: ignore[reportCallIssue]
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what a compilation has freed, some 300 MB, where other threads cannot use it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def with_settings(function: Callable[..., Any]) -> Callable[..., Any]:

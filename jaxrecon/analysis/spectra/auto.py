@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 from jaxtyping import Array
 
-from jaxrecon.analysis.devices import Spread, devices, num_cores, on_cpu, with_settings
+from jaxrecon.analysis.devices import (
+    Spread,
+    devices,
+    num_cores,
+    on_cpu,
+    return_freed_memory,
+    with_settings,
+)
 from jaxrecon.analysis.seeds import as_key, stream
 from jaxrecon.analysis.spectra.convergence import Analysed, analyse
 from jaxrecon.analysis.spectra.layout import Layout, Span
@@ -38,6 +45,8 @@ def run_auto(
     with ThreadPoolExecutor(num_cores() + 1) as pool:
         try:
             for done in pool.map(run_group, groups):
+                if not analysed:
+                    return_freed_memory()
                 analysed += done
                 progress(f"Sampled {len(analysed)} of {len(spans)} windows")
         finally:
