@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from threading import Event
+from threading import Event, Lock
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ _CALL_DRAWS = 600
 _WARM_UP = 100  # Draws discarded from the start of a run.
 _BUDGET = 100_000
 _BATCH = 128  # Chains at once on an accelerator.
+_NUMPY = Lock()  # Threads of small NumPy calls would spend their time handing over the GIL.
 
 
 def run_auto(
@@ -59,7 +60,8 @@ def _run_group(
 ) -> list[Analysed]:
     """Each run goes on from where the last ended, is several times as long, and replaces it."""
     count, budget = settings.num_chains or 4, settings.max_sweeps or _BUDGET
-    models = {index: prepare(layout, spans[index]) for index in group}
+    with _NUMPY:
+        models = {index: prepare(layout, spans[index]) for index in group}
     chains = {
         (index, number): start
         for index, model in models.items()
@@ -86,9 +88,10 @@ def _run_group(
                 draws[name].append(part)
             spent += thin * _CALL_DRAWS
         for index in dict.fromkeys(index for index, _ in draws):
-            kept = _kept([draws.pop((index, number)) for number in range(count)])
-            segment = _segment(models[index], kept, spent)
-            analysed[index] = analyse(segment, layout.listed, settings.min_ess)
+            with _NUMPY:
+                kept = _kept([draws.pop((index, number)) for number in range(count)])
+                segment = _segment(models[index], kept, spent)
+                analysed[index] = analyse(segment, layout.listed, settings.min_ess)
         chains = {name: chain for name, chain in chains.items() if not analysed[name[0]].converged}
         shortfall = settings.min_ess / min(done.ess for done in analysed.values())
         wanted = int(thin * np.clip(2.5 * shortfall, 3, 6))
