@@ -42,12 +42,13 @@ def run_published(
     model = _model(measured, layout, starts, settings)
     lanes = range(settings.num_chains or 2)
     thin = (settings.max_sweeps or 30_000) // (_CHUNK * _NUM_CHUNKS)
+    edges = to_device(starts - first)
     batch = 1 if on_cpu() else -(-len(lanes) // len(devices()))
     states, chunks = _init([stream(seed, lane) for lane in lanes], model, batch=batch), []
     for chunk in range(_NUM_CHUNKS):
         progress(f"Sweep {chunk * _CHUNK * thin:,} of {_NUM_CHUNKS * _CHUNK * thin:,}")
         items = [(stream(seed, lane, chunk), states[lane]) for lane in lanes]
-        done = _advance(items, model, to_device(starts - first), np.asarray(thin), batch=batch)
+        done = _advance(items, model, edges, np.asarray(thin), batch=batch)
         states, parts = zip(*done, strict=True)
         chunks.append(stacked(parts))
     draws, sigma, background = jax.tree.map(
@@ -162,7 +163,7 @@ def _segment(
         sigma,
         usual_sigma,
         None,
-        lambda rows: flat(total * background)[rows] + 1e-12,
+        lambda rows: flat(total)[rows] * flat(background)[rows] + 1e-12,
         total * np.diff(below),
         np.maximum(np.sqrt(2 * np.sqrt(np.pi) * usual_sigma * density), 1),
         float(model.alpha) / np.ptp(ends),

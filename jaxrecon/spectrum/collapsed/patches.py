@@ -24,7 +24,7 @@ class Noise(NamedTuple):
     def stride(self) -> Float[Array, ""]:
         """The share of the way to the mode that a proposal goes, on average.
 
-        1 is an independent draw if the posterior is Gaussian. Going past the mode (Adler, 1981)
+        1 is an independent draw if the posterior is Gaussian. Going past the mode (over-relaxing)
         offsets the drag of the other parameters. The short strides never stick.
         """
         return jnp.minimum(70 * self.uniform[0] ** 2 + 0.003, 1.55)

@@ -82,8 +82,8 @@ def run(
     key: PRNGKeyArray, state: State, window: Window, num_draws: int, thin: ScalarLike = 1
 ) -> tuple[State, Draws]:
     """Keep every `thin`-th sweep. It may be traced, so that a longer run compiles nothing."""
-    counts = jnp.arange(num_draws), thin * _num_rounds(window), _num_rounds(window)
-    return as_one_kernel(_run, key, state, window.with_tables(), *counts)
+    per_sweep, draws = _num_rounds(window), jnp.arange(num_draws)
+    return as_one_kernel(_run, key, state, window.with_tables(), draws, thin * per_sweep, per_sweep)
 
 
 def _num_rounds(window: Window) -> Array:
