@@ -70,9 +70,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
         folder = Path(work)
         write_case(folder)
-        measure(
-            "200 global fields",
-            ["locate", folder / "case.toml", "--out", folder / "out"],
-            folder / "cache",
-        )
+        print(measure(["locate", folder / "case.toml", "--out", folder / "out"], folder / "cache"))
         print((folder / "out/summary.json").read_text())
