@@ -10,17 +10,20 @@ if TYPE_CHECKING:
     from jaxrecon.analysis.case import Case, Fields, load_case
     from jaxrecon.analysis.locate import locate
     from jaxrecon.analysis.methods import anneal
-    from jaxrecon.analysis.settings import Likelihood, Sampler, Source
+    from jaxrecon.analysis.settings import Classical, Event, Likelihood, Sampler, Source
     from jaxrecon.analysis.spectra.fit import fit_spectrum
     from jaxrecon.analysis.spectra.settings import Gibbs
     from jaxrecon.io.errors import InputError
     from jaxrecon.io.samples import read_samples
+    from jaxrecon.io.sites import read_sites
     from jaxrecon.io.spectrum import read_spectrum
     from jaxrecon.report.summary import summarise
     from jaxrecon.saving import save
 
 _HOMES = {
     "Case": "analysis.case",
+    "Classical": "analysis.settings",
+    "Event": "analysis.settings",
     "Fields": "analysis.case",
     "Gibbs": "analysis.spectra.settings",
     "InputError": "io.errors",
@@ -32,12 +35,15 @@ _HOMES = {
     "load_case": "analysis.case",
     "locate": "analysis.locate",
     "read_samples": "io.samples",
+    "read_sites": "io.sites",
     "read_spectrum": "io.spectrum",
     "save": "saving",
     "summarise": "report.summary",
 }
 __all__ = [
     "Case",
+    "Classical",
+    "Event",
     "Fields",
     "Gibbs",
     "InputError",
@@ -49,6 +55,7 @@ __all__ = [
     "load_case",
     "locate",
     "read_samples",
+    "read_sites",
     "read_spectrum",
     "save",
     "summarise",

@@ -1,8 +1,10 @@
 """The `auto` method: a pilot learns a reference and a plan, then independent chains follow it."""
 
 import math
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -21,6 +23,8 @@ from jaxrecon.sampling import (
     respace,
     weights,
 )
+from jaxrecon.sampling.path import Reference
+from jaxrecon.sampling.product import product_of
 
 BATCH = 16_384  # Chains in a round of the pilot. Every direct run is a whole number of these.
 _MOVING_BATCH = 4096
@@ -29,30 +33,44 @@ _MAX_ROUNDS = 30
 _MAX_ATTEMPTS = 4
 _MAX_CHAINS = 2**22
 _MEMORY = 3  # Rounds that each fit learns from, so that one unlucky round forgets no mode.
-_LEAST_DIRECT_EFFICIENCY = 0.01  # Below it, moves are a better use of time than more chains.
-_SUMMARY_ESS = 16_000  # On top of what the evidence needs: for tails, quantiles and maps.
 _SD_ERROR = 0.025
 
 _fit_reference, _climb, _temper = map(compiled, (pilot.fit_reference, pilot.climb, pilot.temper))
 
 
-def run_auto(runner: Runner, settings: Sampler, scan: tuple[Mixture, int] | None = None) -> Run:
-    """`scan` is a reference that covers every mode, and how many points to try from it.
+class Effort(NamedTuple):
+    """How much a run spends, beyond meeting its target for ln Z."""
 
-    Without one, the search starts from the prior.
+    summary_ess: float = 16_000  # For tails, quantiles and maps. With 0, sds are not checked.
+    efficient_rounds: int = 4  # Of refining, before it stops.
+    round_size: int = 1  # In batches.
+    least_efficiency: float = 0.01  # Of direct draws, that a run's size allows for.
+    may_move: bool = True  # Below that efficiency.
+
+
+FULL, BRIEF = Effort(), Effort(summary_ess=0, efficient_rounds=2)
+
+
+def run_auto(
+    runner: Runner,
+    settings: Sampler,
+    scans: Sequence[tuple[Reference, int]] = (),
+    effort: Effort = FULL,
+) -> Run:
+    """`scans` are references that together cover every mode, and how many points to try of each.
+
+    Without any, the search starts from the prior.
     """
     num_moves = settings.num_moves or _usual_moves(runner.path)
     runner.progress("Searching")
-    if scan is None:
-        found = _explore(runner)
-    else:
-        found = _direct(runner, scan[0], math.ceil(scan[1] / BATCH)).particles
-    history = [_thin(runner, runner.check(found))]
-    mixture, efficiency = _refine(runner, history)
+    found = [draw_directly(runner, scan, math.ceil(size / BATCH)).particles for scan, size in scans]
+    history = [_thin(runner, runner.check(Weighted.join(found or [_explore(runner)])))]
+    mixture, efficiency = _refine(runner, history, effort)
 
-    moving = efficiency < _LEAST_DIRECT_EFFICIENCY or settings.reference_blur > 1
+    moving = effort.may_move and efficiency < effort.least_efficiency
+    moving |= settings.reference_blur > 1
     moving = moving if settings.num_stages is None else settings.num_stages > 1
-    wanted_ess = 2 / settings.error_target**2 + _SUMMARY_ESS
+    wanted_ess = 2 / settings.error_target**2 + effort.summary_ess
     attempt = 0
     while True:
         start = mixture.widened(settings.reference_blur) if settings.reference_blur > 1 else mixture
@@ -60,12 +78,14 @@ def run_auto(runner: Runner, settings: Sampler, scan: tuple[Mixture, int] | None
             run = _annealed(runner, start, settings.num_stages, num_moves, wanted_ess)
         else:
             runner.progress("Sampling")
-            run = _direct(runner, start, _num_batches(wanted_ess, efficiency, BATCH))
+            chains = wanted_ess / max(efficiency, effort.least_efficiency)
+            run = draw_directly(runner, start, _num_batches(chains, BATCH))
         runner.finish(run)
-        error = float(weights.evidence(run.particles.log_weight).error)
+        error = float(run.evidence.error)
         attempt += 1
         if attempt == _MAX_ATTEMPTS or (
-            error <= settings.error_target and _sd_error(run) <= _SD_ERROR
+            error <= settings.error_target
+            and (not effort.summary_ess or _sd_error(run) <= _SD_ERROR)
         ):
             break
         # Adding chains to this run until it passed would bias it. So learn from it, and start anew.
@@ -74,7 +94,9 @@ def run_auto(runner: Runner, settings: Sampler, scan: tuple[Mixture, int] | None
         wanted_ess *= 1.5
         if error > settings.error_target:
             num_moves *= 1 + (moving and settings.num_moves is None)
-            moving |= attempt > 1 and settings.num_stages is None
+            moving |= attempt > 1 and settings.num_stages is None and effort.may_move
+            if not effort.may_move:
+                efficiency = min(efficiency, run.particles.ess / run.particles.log_weight.size)
 
     if error > settings.error_target:
         run.converged = False
@@ -103,14 +125,15 @@ def _explore(runner: Runner) -> Weighted:
     return Weighted.join([tempered, Weighted(peaks.position, log_weight, height)])
 
 
-def _refine(runner: Runner, history: list[Weighted]) -> tuple[Mixture, float]:
+def _refine(runner: Runner, history: list[Weighted], effort: Effort) -> tuple[Reference, float]:
     """Fit, draw and fit again, until the draws are efficient or stop getting better."""
-    best_level, stalled, efficient = -np.inf, 0, 0
+    best_level, stalled, efficient, efficiencies = -np.inf, 0, 0, []
     mixture = best = _fit(runner, history)
     for number in range(_MAX_ROUNDS):
         runner.progress(f"Refining, round {number + 1}")
-        trial = _direct(runner, mixture).particles
-        history.append(trial)
+        trial = draw_directly(runner, mixture, effort.round_size).particles
+        history.append(_thin(runner, trial))
+        efficiencies.append(trial.ess / trial.log_weight.size)
         # While one point holds all the weight, a lower rank still shows progress.
         level = np.partition(trial.log_weight, -pilot.LEAST_FIT_ESS)[-pilot.LEAST_FIT_ESS]
         stalled = 0 if level > best_level + 0.1 else stalled + 1
@@ -118,15 +141,15 @@ def _refine(runner: Runner, history: list[Weighted]) -> tuple[Mixture, float]:
             best, best_level = mixture, level
         efficient += trial.ess >= pilot.LEAST_FIT_ESS
         if stalled >= 3 and not efficient:
-            return best, trial.ess / BATCH
+            return best, efficiencies[-1]
         mixture = _fit(runner, history)
-        if efficient >= 4 or stalled >= 4:
+        if efficient >= effort.efficient_rounds or stalled >= 4:
             break
-    return mixture, max(trial.ess for trial in history[-2:]) / BATCH
+    return mixture, max(efficiencies[-2:])
 
 
 def _annealed(
-    runner: Runner, mixture: Mixture, num_stages: int | None, num_moves: int, wanted_ess: float
+    runner: Runner, mixture: Reference, num_stages: int | None, num_moves: int, wanted_ess: float
 ) -> Run:
     runner.progress("Planning the schedule")
     schedule = _tempered(runner, mixture, num_moves, 0.9)[1]
@@ -137,14 +160,13 @@ def _annealed(
     anneal = partial(runner.run, mixture, schedule, mover, piece)
     efficiency = anneal(_MOVING_BATCH // piece).particles.ess / _MOVING_BATCH
     runner.progress("Annealing")
-    num_batches = min(
-        _num_batches(wanted_ess, efficiency, _MOVING_BATCH), 32 + math.ceil(wanted_ess / 1000)
-    )
+    chains = wanted_ess / max(efficiency, FULL.least_efficiency)
+    num_batches = min(_num_batches(chains, _MOVING_BATCH), 32 + math.ceil(wanted_ess / 1000))
     return anneal(num_batches * _MOVING_BATCH // piece)
 
 
 def _tempered(
-    runner: Runner, mixture: Mixture | None, num_moves: int, ess_fraction: float
+    runner: Runner, mixture: Reference | None, num_moves: int, ess_fraction: float
 ) -> tuple[Weighted, Schedule]:
     path = runner.path.starting_from(mixture)
     particles, schedule = _temper(
@@ -158,7 +180,7 @@ def piece_size() -> int:
     return BATCH // 4 if on_cpu() else BATCH
 
 
-def _direct(runner: Runner, mixture: Mixture, num_batches: int = 1) -> Run:
+def draw_directly(runner: Runner, mixture: Reference, num_batches: int = 1) -> Run:
     size = piece_size()
     return runner.run(mixture, direct_schedule(), Mover(), size, num_batches * BATCH // size)
 
@@ -172,16 +194,23 @@ def _usual_moves(path: Path) -> int:
     return max(_LEAST_MOVES, dim // 2)
 
 
-def _num_batches(wanted_ess: float, efficiency: float, size: int) -> int:
-    return max(
-        2,
-        math.ceil(min(wanted_ess / max(efficiency, _LEAST_DIRECT_EFFICIENCY), _MAX_CHAINS) / size),
-    )
+def _num_batches(num_chains: float, size: int) -> int:
+    return max(2, math.ceil(min(num_chains, _MAX_CHAINS) / size))
 
 
-def _fit(runner: Runner, history: list[Weighted]) -> Mixture:
+def _fit(runner: Runner, history: list[Weighted]) -> Reference:
     points = _thin(runner, Weighted.join(history[-_MEMORY:]))
-    return jax.device_get(_fit_reference(runner.key(), *points))
+
+    def fit(columns: slice) -> Mixture:
+        return jax.device_get(_fit_reference(runner.key(), points[0][:, columns], *points[1:]))
+
+    if runner.path.copies is None:
+        return fit(slice(None))
+    count, size = runner.path.copies
+    rest = fit(slice(count * size, None)) if points.position.shape[1] > count * size else None
+    return product_of(
+        [fit(slice(block * size, (block + 1) * size)) for block in range(count)], rest
+    )
 
 
 def _thin(runner: Runner, particles: Weighted) -> Weighted:
@@ -200,9 +229,8 @@ def _thin(runner: Runner, particles: Weighted) -> Weighted:
 
 def _sd_error(run: Run) -> float:
     """The worst relative error of a parameter's sd, which a rare far particle can rule."""
-    weight = weights.normalise(run.particles.log_weight.astype(float))
-    errors = [0.0]
-    for values in run.parameters.values():
+    weight, errors = run.weight, [0.0]
+    for values in run.scalars.values():
         mean, sd = weights.mean_and_sd(values, weight)
         if sd > 1e-6 * abs(mean):
             excess = weight * (((values - mean) / sd) ** 2 - 1)

@@ -1,13 +1,15 @@
-"""Radioactive decay in transit, applied exactly once."""
+"""The samples' nuclides, and their decay in transit, applied exactly once."""
 
-import re
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.domain import HOUR, Domain
-from jaxrecon.io.errors import InputError
-from jaxrecon.io.samples import refuse_samples
+from jaxrecon.io.errors import InputError, listing
+from jaxrecon.io.samples import nuclide_name, refuse_samples
 
 _HOUR, _DAY, _YEAR = 3600, 86_400, 31_556_926
 # Seconds, from ICRP Publication 107.
@@ -37,54 +39,64 @@ HALF_LIVES = {
 }
 
 
-def pending_half_life(
-    half_life: float | None, samples: xr.Dataset, labels: xr.Dataset, origin: str
-) -> float | None:
-    """The half-life of the decay that is still to be applied, in seconds; None if there is none."""
-    nuclides = np.array([_nuclide(name) for name in samples["nuclide"].values])
-    named = nuclides != ""
-    nuclide = str(nuclides[named.argmax()])
-    refuse_samples(
-        samples,
-        named & (nuclides != nuclide),
-        f"its nuclide is not {nuclide}, as above. Give one nuclide a table.",
-    )
-    if half_life is None and not named.any():
+def nuclides_of(samples: xr.Dataset) -> list[str]:
+    """The most often detected comes first. A table that names none has the one nuclide ""."""
+    detections = pd.Series(samples["detected"].values).groupby(samples["nuclide"].values).sum()
+    return [str(name) for name in detections.sort_values(ascending=False, kind="stable").index]
+
+
+def for_each_nuclide(case: Case, key: str, nuclides: list[str]) -> dict[str, Any]:
+    """A key of `source` that may be one value or a table by nuclide. None where it is not given."""
+    value = getattr(case.source, key)
+    if not isinstance(value, dict):
+        return dict.fromkeys(nuclides, value)
+    given = {nuclide_name(name): own for name, own in value.items()}
+    if unknown := [name for name in value if nuclide_name(name) not in nuclides]:
+        raise InputError(
+            f"{case.origin}: source.{key} names {unknown[0]}, which no sample is of (they are of "
+            f"{listing(filter(None, nuclides)) or 'no named nuclide'}). Correct or remove it."
+        )
+    return dict.fromkeys(nuclides) | given
+
+
+def pending_half_lives(case: Case, samples: xr.Dataset, labels: xr.Dataset) -> np.ndarray | None:
+    """Each sample's, in seconds, for the decay that is still to be applied; None if there is none."""
+    nuclides = nuclides_of(samples)
+    if case.source.half_life is None and nuclides == [""]:
         return None
+    if len(nuclides) > 1 and not isinstance(case.source.half_life, dict | None):
+        raise InputError(
+            f"{case.origin}: source.half_life is one number, but the samples are of "
+            f'{listing(nuclides)}. Remove it, or write half_life = {{ "{nuclides[0]}" = ... }}.'
+        )
+    given = for_each_nuclide(case, "half_life", nuclides)
     if "decay_applied" not in labels.attrs:
         raise InputError(
             f"{labels.attrs['origin']}: the source decays, and the fields do not say whether they "
-            "include "
-            f'that. In {origin}, write srs = {{ path = "...", decay_applied = false }}, or true; '
-            "or set "
-            "the fields' attribute decay_applied to 0 or 1."
+            f'include that. In {case.origin}, write srs = {{ path = "...", decay_applied = false '
+            "}, or true; or set the fields' attribute decay_applied to 0 or 1."
         )
     if labels.attrs["decay_applied"]:
         return None
-    if half_life is None and nuclide not in HALF_LIVES:
-        refuse_samples(
-            samples,
-            named,
-            f"the half-life of {nuclide} is unknown. Give source.half_life, in seconds.",
-        )
+    names = samples["nuclide"].values
+    half_lives = np.array([given[name] or HALF_LIVES.get(name, np.nan) for name in names])
+    unknown = names[np.isnan(half_lives).argmax()]
+    refuse_samples(
+        samples,
+        np.isnan(half_lives) & (names == unknown),
+        f"the half-life of {unknown} is unknown. Correct the name, or give source.half_life in "
+        f'seconds, as {{ "{unknown}" = ... }}.',
+    )
     refuse_samples(
         samples,
         np.isnat(samples["start"].values) | np.isnat(samples["stop"].values),
         "decay counts from the middle of the collection. Give the sample a start and a stop.",
     )
-    return half_life or HALF_LIVES[nuclide]
+    return half_lives
 
 
-def surviving_fractions(half_life: float, samples: xr.Dataset, domain: Domain) -> np.ndarray:
+def surviving_fractions(half_lives: np.ndarray, samples: xr.Dataset, domain: Domain) -> np.ndarray:
     """From the middle of each step to the middle of each collection, over (sample, step)."""
     start, stop = ((samples[name].values - domain.start) / HOUR for name in ("start", "stop"))
     age = (start + stop)[:, None] / 2 - (domain.steps.coordinates + domain.steps.step / 2)
-    return 0.5 ** (age.clip(min=0) * _HOUR / half_life)
-
-
-def _nuclide(text: str) -> str:
-    """Xe-131m, from xe131M or 131mXe."""
-    plain = re.sub(r"[\s_-]", "", text).lower()
-    forms = r"(?P<element>[a-z]+)(?P<mass>\d+m?)", r"(?P<mass>\d+m??)(?P<element>[a-z]{1,2})"
-    match = re.fullmatch(forms[0], plain) or re.fullmatch(forms[1], plain)
-    return f"{match['element'].title()}-{match['mass']}" if match else str(text)
+    return 0.5 ** (age.clip(min=0) * _HOUR / half_lives[:, None])

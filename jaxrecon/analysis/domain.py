@@ -41,6 +41,36 @@ class Domain:
     columns: Span | None = None
     rows: Span | None = None
 
+    @property
+    def has_area(self) -> bool:
+        return all(ends is not None and ends[0] < ends[1] for ends in (self.lon, self.lat))
+
+    @property
+    def is_one_site(self) -> bool:
+        return all(ends is None or ends[0] == ends[1] for ends in (self.lon, self.lat))
+
+    @property
+    def extent(self) -> str:
+        assert self.lon and self.lat
+        return "the prior, which covers {:g} to {:g} E and {:g} to {:g} N".format(
+            *self.lon, *self.lat
+        )
+
+    def wrapped(self, lon: np.ndarray) -> np.ndarray:
+        """In the turn that is centred on the prior."""
+        assert self.lon
+        return lon - 360 * np.round((lon - sum(self.lon) / 2) / 360)
+
+    def holds(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+        assert self.lon and self.lat
+        lon = self.wrapped(lon)
+        return (abs(lon - lon.clip(*self.lon)) < 1e-6) & (abs(lat - lat.clip(*self.lat)) < 1e-6)
+
+    def edges(self, every: int = 1) -> np.ndarray:
+        """Of the prior's steps, in hours, with `every` so many joined."""
+        inner = self.steps.coordinates[every::every]
+        return np.concatenate([[0], inner, [self.hours]])
+
 
 def find_domain(source: Source, samples: xr.Dataset, labels: xr.Dataset, origin: str) -> Domain:
     """`labels` are the coordinates of the samples' fields, in the samples' order."""

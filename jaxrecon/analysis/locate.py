@@ -1,46 +1,27 @@
 """Where, when and how much was released."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, replace
 
-import equinox as eqx
-import jax
-import jax.random as jr
 import numpy as np
 import xarray as xr
-from jaxtyping import Array
 
-from jaxrecon.analysis.auto import BATCH, piece_size, run_auto
 from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.devices import Spread, on_cpu
+from jaxrecon.analysis.classical import classical_methods
+from jaxrecon.analysis.counts import compare_counts
+from jaxrecon.analysis.history import pressed_ends, release_history
+from jaxrecon.analysis.hypotheses import Posterior, Verdict, averaged, table_of, unconverged
 from jaxrecon.analysis.maps import location_map
 from jaxrecon.analysis.methods import check_method, silent
-from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.problem import Problem, prepare
-from jaxrecon.analysis.published import run_published
-from jaxrecon.analysis.results import QUANTILES, as_json, equal_weight_rows, result_groups
-from jaxrecon.analysis.runs import Runner
-from jaxrecon.analysis.seeds import as_key
-from jaxrecon.analysis.source_checks import pressed_bounds, unexplained_detections
-from jaxrecon.sampling import Path, weights
-from jaxrecon.source.model import SourceModel
-from jaxrecon.source.releases import Parameters
-from jaxrecon.source.scan import scan_reference
-
-_ORDER = (
-    "lon",
-    "lat",
-    "start_h",
-    "stop_h",
-    "duration_h",
-    "log10_rate",
-    "log10_amount",
-    "error_scale",
-    "model_bias",
-)
-_NUM_PREDICTIONS = 512
-
-_scan_reference = eqx.filter_jit(scan_reference)
+from jaxrecon.analysis.quantities import each_source, named_quantities
+from jaxrecon.analysis.results import as_json, equal_weight_rows, result_groups
+from jaxrecon.analysis.sample_checks import check_samples
+from jaxrecon.analysis.seeds import check_seed
+from jaxrecon.analysis.sites import checked_sites, compare_sites
+from jaxrecon.analysis.solver import Solver
+from jaxrecon.analysis.source_checks import pressed_bounds
+from jaxrecon.source.profiles import ProfileRelease, SegmentedRelease
 
 
 def locate(
@@ -53,79 +34,93 @@ def locate(
     method
         "auto", or "published" for the paper's annealing from the prior.
     progress
-        Called with a few words at each step.
+        Called with a few words at each step, perhaps from another thread.
 
     Returns
     -------
     The groups `posterior` (equal-weight draws), `particles` (weighted), `summary`, `observed_data`,
-    `predicted` and, if the site is unknown, `maps`. See the attributes `converged` and `warnings`.
+    `predicted`, `checks` and, if the site is unknown, `maps`. Where the case asks for them, there
+    are also `sites`, `members`, `counts`, `profile` and `classical`. See the attributes `converged`
+    and `warnings`.
     """
     check_method(method)
+    check_seed(seed)
     progress("Reading the fields")
     problem = prepare(case)
-    model = problem.model if method == "auto" else replace(problem.model, centred=False)
-    path = model.path(on_cpu=on_cpu())
-    runner = Runner(seed, path, _parameters, progress)
-    if method == "auto":
-        run = run_auto(runner, case.sampler, (_scan_reference(model), _scan_size(problem)))
-    else:
-        run = run_published(runner, case.sampler)
+    if method == "published":
+        members = {name: replace(one, centred=False) for name, one in problem.members.items()}
+        problem = replace(problem, members=members)
+    sites = checked_sites(case, problem)
+    threads = not case.terms and case.release is None
+    solver = Solver(problem.domain, case.sampler, method, seed, progress, threads)
+
+    posterior, groups = _solve(solver, problem, case.source.counts)
+    run, warnings = posterior.run, list(problem.warnings)
+    if sites is not None:
+        groups["sites"], ruled_out = compare_sites(solver, problem, sites, run)
+        warnings += ruled_out
+    for dim in ("count", "site"):
+        if f"{dim}s" in groups and (failures := unconverged(groups[f"{dim}s"], dim)):
+            run.converged = False
+            run.warnings += failures
+    if case.classical is not None:
+        progress("Applying the classical methods")
+        groups["classical"] = classical_methods(problem, posterior, case.classical)
 
     progress("Summing up")
-    position, parameters = run.particles.position, run.parameters
-    rows = equal_weight_rows(run, runner.rng)
-    concentration = np.asarray(
-        _concentrations(model, to_device(position[rows.ravel()[:_NUM_PREDICTIONS]]))
-    )
-    concentration = concentration[:, : problem.samples.sizes["sample"]]
-    draws = {name: values[rows] for name, values in parameters.items()}
-    run.warnings += (
-        unexplained_detections(problem, concentration)
-        + problem.warnings
-        + pressed_bounds(problem, draws)
-    )
+    rng = np.random.default_rng(seed)
+    rows = equal_weight_rows(run, rng)
+    checks, doubts = check_samples(problem, posterior, rng)
+    warnings += pressed_bounds(problem, {name: own[rows] for name, own in run.scalars.items()})
+    draws, release = {}, problem.model.release
+    if isinstance(release, ProfileRelease | SegmentedRelease):
+        groups["profile"], draws["rate"] = release_history(release, run, rows, problem.domain)
+        warnings += pressed_ends(draws["rate"]) if isinstance(release, ProfileRelease) else []
+    if "members" in groups:
+        draws["member"] = ("chain", "draw"), posterior.member_of[rows]
+    if not problem.domain.is_one_site:
+        lon, lat = each_source(run, "lon"), each_source(run, "lat")
+        weight = np.repeat(run.weight / lon.shape[1], lon.shape[1])
+        groups["maps"] = location_map(lon.ravel(), lat.ravel(), weight, problem.domain)
+    run.warnings += warnings + doubts
 
-    groups = result_groups(run, rows, _attributes(case, problem) | {"method": method, "seed": seed})
+    attrs = _attributes(case, problem, sites) | {"method": method, "seed": seed}
+    groups = result_groups(run, rows, attrs) | groups | checks
+    groups["posterior"] = groups["posterior"].assign(draws)
     groups["observed_data"] = problem.samples.drop_vars("place")
-    groups["predicted"] = xr.Dataset(
-        {"concentration": (("level", "sample"), np.quantile(concentration, QUANTILES, axis=0))},
-        {"level": list(QUANTILES)},
-    )
-    if {"lon", "lat"} & set(model.free_names):
-        weight = weights.normalise(run.particles.log_weight.astype(float))
-        groups["maps"] = location_map(parameters["lon"], parameters["lat"], weight, problem.domain)
     return xr.DataTree.from_dict(groups)
 
 
-def _parameters(
-    path: Path, streams: Iterator[np.ndarray], position: np.ndarray
-) -> dict[str, np.ndarray]:
-    size = min(len(position), piece_size())
-    padded = np.resize(position, (-(-len(position) // size), size, position.shape[1]))
-    items = list(zip(padded, streams, strict=False))
-    batches = _draw_parameters(items, path.log_likelihood, path.batch_size)
-    names = [name for name in _ORDER if name in batches[0]]
-    return {
-        name: np.concatenate([batch[name] for batch in batches])[: len(position)] for name in names
-    }
+def _solve(
+    solver: Solver, problem: Problem, counts: range
+) -> tuple[Posterior, dict[str, xr.Dataset]]:
+    """The posterior to report, and the tables of counts and members."""
+    models, tables = list(problem.members.values()), {}
+    if max(counts) > 1:
+        posterior, tables["counts"] = compare_counts(solver, models, counts)
+    else:
+        runs = solver.each(
+            "Member", lambda own, row: own.solve(models[row], (0, row) if row else ()), len(models)
+        )
+        posterior = Posterior(named_quantities(averaged(runs), models[0]), models, runs)
+    if "" not in problem.members:
+        verdicts = [Verdict.of(named_quantities(run, models[0])) for run in posterior.members]
+        tables["members"] = table_of("member", dict(zip(problem.members, verdicts, strict=True)))
+    return posterior, tables
 
 
-def _scan_size(problem: Problem) -> int:
-    """Several times in every cell, up to a limit. Later rounds close in from wherever they hit."""
-    columns, rows = problem.domain.columns, problem.domain.rows
-    num_cells = columns.count * rows.count if columns and rows else 1
-    return int(np.clip(num_cells * min(problem.domain.steps.count, 12), BATCH, 32 * BATCH))
-
-
-def _attributes(case: Case, problem: Problem) -> dict[str, object]:
-    settings = {name: asdict(getattr(case, name)) for name in ("source", "likelihood", "sampler")}
+def _attributes(case: Case, problem: Problem, sites: xr.Dataset | None) -> dict[str, object]:
+    sections = ("source", "likelihood", "sampler", "event", "classical")
+    settings = {name: asdict(own) for name in sections if (own := getattr(case, name))}
     settings |= {
         "fields": problem.assumptions,
         "priors": {name: type(prior).__name__ for name, prior in case.priors.items()},
+        "terms": {number: type(term).__name__ for number, term in enumerate(case.terms, 1)},
     }
-    table_hash = (
-        {"samples": problem.samples.attrs["sha256"]} if "sha256" in problem.samples.attrs else {}
-    )
+    if case.release is not None:
+        settings["source"]["release"] = type(case.release).__name__
+    tables = {"samples": problem.samples.attrs, "sites": {} if sites is None else sites.attrs}
+    hashes = {name: attrs["sha256"] for name, attrs in tables.items() if "sha256" in attrs}
     return {
         "kind": "source",
         "note": case.note,
@@ -134,17 +129,5 @@ def _attributes(case: Case, problem: Problem) -> dict[str, object]:
         "concentration_unit": problem.unit.name,
         "prior_bounds": as_json(problem.bounds),
         "settings": as_json(settings),
-        "input_hashes": as_json({**case.inputs, **table_hash}),
+        "input_hashes": as_json({**case.inputs, **hashes}),
     }
-
-
-@Spread
-def _draw_parameters(item: tuple[Array, Array], model: SourceModel, batch_size: int) -> Parameters:
-    positions, bits = item
-    both = (jr.split(as_key(bits), len(positions)), positions)
-    return jax.lax.map(lambda pair: model.draw_parameters(*pair), both, batch_size=batch_size)
-
-
-@eqx.filter_jit
-def _concentrations(model: SourceModel, positions: Array) -> Array:
-    return jax.vmap(model.source)(positions)[1]

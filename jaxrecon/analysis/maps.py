@@ -38,16 +38,23 @@ def location_map(
         remaining = remaining * ~supported
     # A run of n particles cannot rule out a mass of about 1/n anywhere.
     smooth += area / area.sum() / weight.size
-    if (
-        abs(lons[-1] - lons[0] - 360) < domain.columns.step / 2
-    ):  # The seam of a global map is one cell.
+    coords = cell_centres(domain)
+    if coords["lon"][1].size < lons.size:
         smooth[:, 0] += smooth[:, -1]
-        smooth, lons = smooth[:, :-1], lons[:-1]
-    coords = {
+        smooth = smooth[:, :-1]
+    return xr.Dataset({"location_probability": (("lat", "lon"), smooth / smooth.sum())}, coords)
+
+
+def cell_centres(domain: Domain) -> dict[str, tuple[str, np.ndarray, dict[str, str]]]:
+    """The coordinates of a map. The seam of a global one is one cell."""
+    assert domain.lon and domain.lat and domain.columns and domain.rows
+    lons, lats = _cells(domain.columns, domain.lon)[0], _cells(domain.rows, domain.lat)[0]
+    if abs(lons[-1] - lons[0] - 360) < domain.columns.step / 2:
+        lons = lons[:-1]
+    return {
         "lat": ("lat", lats, {"units": "degrees_north"}),
         "lon": ("lon", lons, {"units": "degrees_east"}),
     }
-    return xr.Dataset({"location_probability": (("lat", "lon"), smooth / smooth.sum())}, coords)
 
 
 def _cells(span: Span, bounds: Bounds) -> tuple[np.ndarray, np.ndarray]:

@@ -47,7 +47,9 @@ def pair(samples: xr.Dataset, labels: xr.Dataset) -> np.ndarray:
     )
     refuse_samples(
         samples,
-        pd.Index(index).duplicated(),
+        pd.DataFrame({"field": index, "nuclide": samples["nuclide"].values})
+        .duplicated()
+        .to_numpy(),
         f"it is paired with the same field in {origin} as an earlier row. Remove one, or correct "
         "its id.",
     )

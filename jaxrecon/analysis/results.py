@@ -19,20 +19,35 @@ _DRAW_SHAPE = (4, 1000)
 
 def equal_weight_rows(run: Run, rng: np.random.Generator) -> np.ndarray:
     """Rows of the particles over (chain, draw), in random order."""
-    weight = weights.normalise(run.particles.log_weight.astype(float))
-    return rng.permutation(weights.resample(weight, math.prod(_DRAW_SHAPE), rng.random())).reshape(
-        _DRAW_SHAPE
+    rows = weights.resample(run.weight, math.prod(_DRAW_SHAPE), rng.random())
+    # A Markov chain's draws stay in order, so that their R-hat and ESS can be checked.
+    in_order = run.num_stages == 0 and run.weight.size == rows.size
+    return (np.arange(rows.size) if in_order else rng.permutation(rows)).reshape(_DRAW_SHAPE)
+
+
+def summary_of(run: Run) -> xr.Dataset:
+    """Weighted means, sds and quantiles."""
+    columns, weight = [values.astype(float) for values in run.scalars.values()], run.weight
+    mean, sd = np.transpose([weights.mean_and_sd(values, weight) for values in columns])
+    quantiles = [weights.quantiles(values, weight, np.array(QUANTILES)) for values in columns]
+    return xr.Dataset(
+        {
+            "mean": ("parameter", mean),
+            "sd": ("parameter", sd),
+            "quantiles": (("parameter", "level"), quantiles),
+        },
+        {"parameter": list(run.scalars), "level": list(QUANTILES)},
     )
 
 
 def result_groups(run: Run, rows: np.ndarray, attrs: Mapping[str, object]) -> dict[str, xr.Dataset]:
     """`rows` picks the equal-weight draws."""
-    parameters = run.parameters
+    parameters = run.scalars
     log_weight, log_likelihood = (
         run.particles.log_weight.astype(float),
         run.particles.log_likelihood,
     )
-    evidence, weight = weights.evidence(log_weight), weights.normalise(log_weight)
+    evidence = run.evidence
     warnings = list(run.warnings)
     if run.acceptance == 0:
         warnings.append(
@@ -46,22 +61,11 @@ def result_groups(run: Run, rows: np.ndarray, attrs: Mapping[str, object]) -> di
         "ess": float(evidence.ess),
         "converged": int(run.converged),
         "warnings": json.dumps(warnings),
-        "num_chains": weight.size,
+        "num_chains": log_weight.size,
         "num_stages": run.num_stages,
         "acceptance": run.acceptance,
         "versions": versions(),
     }
-    columns = [values.astype(float) for values in parameters.values()]
-    mean, sd = np.transpose([weights.mean_and_sd(values, weight) for values in columns])
-    quantiles = [weights.quantiles(values, weight, np.array(QUANTILES)) for values in columns]
-    summary = xr.Dataset(
-        {
-            "mean": ("parameter", mean),
-            "sd": ("parameter", sd),
-            "quantiles": (("parameter", "level"), quantiles),
-        },
-        {"parameter": list(parameters), "level": list(QUANTILES)},
-    )
     posterior = xr.Dataset(
         {name: (("chain", "draw"), values[rows]) for name, values in parameters.items()},
         {"chain": np.arange(rows.shape[0]), "draw": np.arange(rows.shape[1])},
@@ -76,7 +80,7 @@ def result_groups(run: Run, rows: np.ndarray, attrs: Mapping[str, object]) -> di
         "/": xr.Dataset(attrs=root | dict(attrs)),
         "posterior": posterior,
         "particles": particles,
-        "summary": summary,
+        "summary": summary_of(run),
     }
 
 

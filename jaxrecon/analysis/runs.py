@@ -11,7 +11,8 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxrecon.analysis.devices import Spread, replicated
 from jaxrecon.analysis.seeds import as_key, check_seed, stream
 from jaxrecon.io.errors import InputError
-from jaxrecon.sampling import Mixture, Mover, Particles, Path, Schedule, anneal, weights
+from jaxrecon.sampling import Mover, Particles, Path, Schedule, anneal, weights
+from jaxrecon.sampling.path import Reference
 
 
 @Spread
@@ -21,6 +22,10 @@ def _anneal(bits: Array, path: Path, schedule: Schedule, mover: Mover, size: int
 
 class SamplingError(InputError):
     """A likelihood that cannot be sampled: NaN, zero everywhere, or too coarsely rounded."""
+
+
+class ZeroLikelihoodError(SamplingError):
+    """Among several hypotheses, this only rules one out."""
 
 
 class Weighted(NamedTuple):
@@ -45,16 +50,31 @@ class Run:
     num_stages: int
     acceptance: float  # NaN if no move was needed.
     unmixed_stages: int
+    estimate: weights.Evidence | None = None  # If the weights alone do not give it.
+    reference: Reference | None = None  # That the chains started from.
     parameters: dict[str, np.ndarray] = field(default_factory=dict)
     converged: bool = True
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def evidence(self) -> weights.Evidence:
+        return self.estimate or weights.evidence(self.particles.log_weight.astype(float))
+
+    @property
+    def weight(self) -> np.ndarray:
+        return weights.normalise(self.particles.log_weight.astype(float))
+
+    @property
+    def scalars(self) -> dict[str, np.ndarray]:
+        return {name: values for name, values in self.parameters.items() if values.ndim == 1}
 
 
 class Runner:
     """Hands out independent random streams, and stops a run whose likelihood fails.
 
     `parameters` gives the named values at (point, dim), from the path and any random streams that
-    it needs. `progress` is told of each step.
+    it needs. `progress` is told of each step. Runners with one seed and another `name` are
+    independent.
     """
 
     def __init__(
@@ -63,18 +83,26 @@ class Runner:
         path: Path,
         parameters: Callable[[Path, Iterator[np.ndarray], np.ndarray], dict[str, np.ndarray]],
         progress: Callable[[str], object],
+        name: tuple[int, ...] = (),
     ) -> None:
         check_seed(seed)
-        self.path, self.progress, self.rng = path, progress, np.random.default_rng(seed)
-        self._streams = (stream(seed, number) for number in count())
+        self.path, self.progress = path, progress
+        self.rng = np.random.default_rng([seed, *name])
+        self._streams = (stream(seed, *name, number) for number in count())
         self._parameters, self._everywhere = parameters, replicated(path)
 
     def key(self) -> PRNGKeyArray:
-        return as_key(next(self._streams))
+        return as_key(self.stream())
+
+    def stream(self) -> np.ndarray:
+        return next(self._streams)
 
     def describe(self, position: np.ndarray) -> str:
         parameters = self._parameters(self._everywhere, self._streams, position[None])
-        return ", ".join(f"{name} = {values[0]:.6g}" for name, values in parameters.items())
+        return ", ".join(
+            f"{name} = {' '.join(f'{value:.6g}' for value in values.flat)}"
+            for name, values in parameters.items()
+        )
 
     def finish(self, run: Run) -> Run:
         """Check a run that is to make a result, and give its particles their parameters."""
@@ -83,7 +111,12 @@ class Runner:
         return run
 
     def run(
-        self, mixture: Mixture | None, schedule: Schedule, mover: Mover, piece: int, num_pieces: int
+        self,
+        mixture: Reference | None,
+        schedule: Schedule,
+        mover: Mover,
+        piece: int,
+        num_pieces: int,
     ) -> Run:
         """Pieces of `piece` chains each, which start from the mixture or else from the prior."""
         path = self._everywhere.starting_from(mixture)
@@ -97,6 +130,7 @@ class Runner:
             int((np.asarray(schedule.betas) < 1).sum()) + 1,
             accepted / moves if moves else np.nan,
             max(int(tally.unmixed_stages) for tally in tallies),
+            reference=mixture,
         )
 
     def collect(self, batch: Particles) -> Weighted:
@@ -115,7 +149,7 @@ class Runner:
         """Refuse particles from which nothing can be learned."""
         best = particles.log_weight.argmax()
         if not particles.log_weight[best] > -np.inf:
-            raise SamplingError(
+            raise ZeroLikelihoodError(
                 f"The likelihood is zero at all {particles.log_weight.size} points tried, such as "
                 f"{self.describe(particles.position[best])}. Move or narrow the prior."
             )

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxrecon.analysis.problem import Problem
+from jaxrecon.analysis.quantities import names_by_source
 
-_KEYS = {"start_h": "time", "stop_h": "time", "log10_amount": "amount", "log10_rate": "rate"}
+_KEYS = {"start": "time", "stop": "time"}
 
 
 def pressed_bounds(problem: Problem, draws: Mapping[str, np.ndarray]) -> list[str]:
@@ -16,13 +17,18 @@ def pressed_bounds(problem: Problem, draws: Mapping[str, np.ndarray]) -> list[st
         bounds["stop_h"] = (-np.inf, problem.domain.hours)
     if "lon" in bounds and bounds["lon"][1] - bounds["lon"][0] > 359:
         del bounds["lon"]
-    return [
-        f"The posterior of {name} piles up at the prior's {side} bound. Widen "
-        f"source.{_KEYS.get(name, name)}, unless that bound is certain."
-        for name, ends in bounds.items()
-        for side, end in zip(("lower", "upper"), ends, strict=True)
-        if ends[0] < ends[1] and (abs(draws[name] - end) < 0.2 * draws[name].std()).mean() > 0.085
-    ]
+    warnings = []
+    for bounded, ends in bounds.items():
+        key = bounded.removeprefix("log10_").split("_")[0]
+        warnings += [
+            f"The posterior of {name} piles up at the prior's {side} bound. Widen "
+            f"source.{_KEYS.get(key, key)}, unless that bound is certain."
+            for name in names_by_source(draws, bounded)
+            for side, end in zip(("lower", "upper"), ends, strict=True)
+            if ends[0] < ends[1]
+            and (abs(draws[name] - end) < 0.2 * draws[name].std()).mean() > 0.085
+        ]
+    return warnings
 
 
 def unexplained_detections(problem: Problem, concentration: np.ndarray) -> list[str]:

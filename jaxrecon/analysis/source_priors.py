@@ -5,45 +5,55 @@ from typing import Any
 
 import numpy as np
 
+from jaxrecon.analysis.case import Case
+from jaxrecon.analysis.decay import for_each_nuclide
 from jaxrecon.analysis.domain import Domain
 from jaxrecon.analysis.packing import to_device
-from jaxrecon.analysis.settings import Bounds, Source
+from jaxrecon.analysis.settings import Bounds
 from jaxrecon.io.errors import InputError
-from jaxrecon.source.priors import Fixed, Latitude, Marginal, Tabulated, Uniform
+from jaxrecon.source.priors import Fixed, Latitude, Marginal, Tabulated, Uniform, is_free
 
 _NUM_KNOTS = 4097
 _ANY_STRENGTH = (-25.0, 25.0)
 
 
 def prior_bounds(
-    source: Source, domain: Domain, replaced: Mapping[str, Any], needed_amounts: np.ndarray
+    case: Case, domain: Domain, needed_amounts: Mapping[str, np.ndarray]
 ) -> dict[str, Bounds]:
-    """`needed_amounts` is the least that could explain each detection that any source can reach."""
+    """`needed_amounts` is, for each nuclide, the least that could explain each of its samples."""
+    source = case.source
     bounds = {"lon": domain.lon, "lat": domain.lat} if domain.lon and domain.lat else {}
-    bounds["start_h"] = (0.0, domain.hours)
-    name = "amount" if source.release == "instant" else "rate"
-    if name == "rate":
-        bounds["duration_h"] = source.bounds("duration_h") or (0.0, domain.hours)
-        bounds["start_h"] = (0.0, domain.hours - bounds["duration_h"][0])
-    if given := source.bounds(name):
-        low, high = np.log10(given)
-    elif {name, f"log10_{name}"} & set(replaced):
-        low, high = _ANY_STRENGTH
-    else:
-        # Far from a station, the sensitivity is many decades below its peak.
-        typical = np.median(np.log10(needed_amounts))
-        longest, shortest = (
-            (np.log10(3600 * max(domain.hours, 1)), np.log10(3600)) if name == "rate" else (0, 0)
-        )
-        low, high = np.floor(typical - 2 - longest), np.ceil(typical + 7 - shortest)
-    return bounds | {f"log10_{name}": (float(low), float(high))}
+    if source.release == "instant":
+        bounds["start_h"] = (0.0, domain.hours)
+    elif source.release == "constant" or not domain.is_one_site:
+        shortest, longest = source.bounds("duration_h") or (0.0, domain.hours)
+        bounds |= {"start_h": (0.0, domain.hours - shortest), "duration_h": (shortest, longest)}
+
+    strength = "rate" if source.release == "constant" else "amount"
+    key = "amount" if source.rate is None else "rate"
+    for nuclide, value in for_each_nuclide(case, key, list(needed_amounts)).items():
+        name = f"{strength}_{nuclide}" if len(needed_amounts) > 1 else strength
+        if value is not None:
+            low, high = np.log10(np.broadcast_to(np.asarray(value, float), 2))
+            if key != strength:  # From the lowest rate for a step, to the highest throughout.
+                seconds = 3600 * np.array([min(domain.steps.step, domain.hours), domain.hours])
+                low, high = np.log10(seconds) + np.array([low, high])
+        elif {name, f"log10_{name}"} & set(case.priors):
+            low, high = _ANY_STRENGTH
+        else:
+            # Far from a station, the sensitivity is many decades below its peak.
+            typical = np.median(np.log10(needed_amounts[nuclide]))
+            longest, shortest = np.log10([3600 * max(domain.hours, 1), 3600]) * (strength == "rate")
+            low, high = np.floor(typical - 2 - longest), np.ceil(typical + 7 - shortest)
+        bounds[f"log10_{name}"] = (float(low), float(high))
+    return bounds
 
 
 def make_priors(
     bounds: Mapping[str, Bounds], replaced: Mapping[str, Any], origin: str
 ) -> dict[str, Marginal]:
     priors = {name: _default(name, *ends) for name, ends in bounds.items()}
-    free = [name for name, prior in priors.items() if not isinstance(prior, Fixed)]
+    free = [name for name, prior in priors.items() if is_free(prior)]
     for name, distribution in replaced.items():
         target = name if name in free else f"log10_{name}"
         if target not in free or (target != name and target in replaced):
@@ -68,7 +78,7 @@ def _default(name: str, low: float, high: float) -> Marginal:
 def _tabulate(distribution: Any, bounds: Bounds, name: str, origin: str) -> Tabulated:
     """Integrate the density, since few NumPyro distributions have a quantile function."""
 
-    in_log10 = name in ("amount", "rate")
+    in_log10 = name.startswith(("amount", "rate"))
 
     def log_density(knots: np.ndarray) -> np.ndarray:
         turns = (-360, 0, 360) if name == "lon" else (0,)

@@ -25,7 +25,7 @@ def validate(path: Path, content: dict[str, Any], schema: type[Schema]) -> Schem
         return pydantic.TypeAdapter(schema).validate_python(content)
     except pydantic.ValidationError as failure:
         error = failure.errors()[0]
-        key = ".".join(map(str, error["loc"][:2]))
+        key = ".".join([part for part in error["loc"] if isinstance(part, str)][:2])
         if isinstance(cause := error.get("ctx", {}).get("error"), InputError):
             raise InputError(f"{path}, {key}: {cause}") from None
         if error["type"] == "missing":
@@ -42,5 +42,11 @@ def _refuse_unknown_keys(path: Path, content: dict[str, Any], schema: type, pref
             close = difflib.get_close_matches(key.lower(), known, 1)
             remedy = f"Did you mean {close[0]}?" if close else f"Use one of {', '.join(known)}."
             raise InputError(f"{path}: unknown key {prefix}{key}. {remedy}")
-        if dataclasses.is_dataclass(known[key]) and isinstance(value, dict):
-            _refuse_unknown_keys(path, value, known[key], f"{prefix}{key}.")
+        inner = (*typing.get_args(known[key]), known[key])[0]  # Of a list, or of an optional table.
+        for table in value if isinstance(value, list) else [value]:
+            if (
+                isinstance(inner, type)
+                and dataclasses.is_dataclass(inner)
+                and isinstance(table, dict)
+            ):
+                _refuse_unknown_keys(path, table, inner, f"{prefix}{key}.")

@@ -1,6 +1,7 @@
 """The sample table."""
 
 import difflib
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.io.errors import InputError, refuse_rows
+from jaxrecon.io.errors import InputError, listing, refuse_rows
 from jaxrecon.io.output import sha256_of
 from jaxrecon.io.tables import Table, read_table
 from jaxrecon.io.units import concentration_unit
@@ -19,7 +20,7 @@ COLUMNS = (
     *_CONCENTRATIONS,
     *("background_sigma", "unit"),
 )
-MAX_SAMPLES = 100_000
+MAX_SAMPLES, MAX_NUCLIDES = 100_000, 8
 
 
 def read_samples(path: Path | str) -> xr.Dataset:
@@ -42,6 +43,14 @@ def refuse_samples(samples: xr.Dataset, bad: np.ndarray, problem: str) -> None:
     refuse_rows(samples.attrs["origin"], samples["place"].values, bad, problem)
 
 
+def nuclide_name(text: str) -> str:
+    """Xe-131m, from xe131M or 131mXe."""
+    plain = re.sub(r"[\s_-]", "", text).lower()
+    forms = r"(?P<element>[a-z]+)(?P<mass>\d+m?)", r"(?P<mass>\d+m??)(?P<element>[a-z]{1,2})"
+    match = re.fullmatch(forms[0], plain) or re.fullmatch(forms[1], plain)
+    return f"{match['element'].title()}-{match['mass']}" if match else str(text)
+
+
 def _checked(table: Table) -> xr.Dataset:
     if len(table.places) > MAX_SAMPLES:
         raise InputError(
@@ -60,11 +69,14 @@ def _checked(table: Table) -> xr.Dataset:
         (ids == "") & ((stations == "") | np.isnat(stop)),
         "nothing pairs this sample with a field. Give it an id, or a station and a stop.",
     )
+    nuclides = _nuclides(table)
     table.refuse(
-        pd.Index(ids).duplicated() & (ids != ""), "id {} is repeated. Remove or rename one.", "id"
+        pd.DataFrame({"id": ids, "nuclide": nuclides}).duplicated() & (ids != ""),
+        "id {} is repeated. Remove or rename one.",
+        "id",
     )
     table.refuse(
-        pd.DataFrame({"station": stations, "stop": stop}).duplicated()
+        pd.DataFrame({"station": stations, "stop": stop, "nuclide": nuclides}).duplicated()
         & (stations != "")
         & ~np.isnat(stop),
         "an earlier row has the same station and stop. Remove one, or correct the time.",
@@ -93,11 +105,26 @@ def _checked(table: Table) -> xr.Dataset:
     )
     scale = np.array([common.factor / unit.factor for unit in units])
     columns = {name: table.text(name).astype(str) for name in ("id", "station")}
-    columns["nuclide"] = table.filled("nuclide").to_numpy(str)
+    columns["nuclide"] = nuclides
     columns |= {"start": start, "stop": stop, "detected": detected, "place": np.array(table.places)}
     columns |= numbers | {name: values * scale for name, values in concentrations.items()}
     attrs = {"origin": table.origin, "unit": common.name}
     return xr.Dataset({name: ("sample", values) for name, values in columns.items()}, attrs=attrs)
+
+
+def _nuclides(table: Table) -> np.ndarray:
+    """If just one is named, the blanks are that one too."""
+    cells = table.filled("nuclide")
+    names = cells.map({text: nuclide_name(text) for text in set(cells)}).to_numpy(str)
+    table.refuse(np.char.count(names, "/") > 0, "nuclide is {}. Name one, without a /.", "nuclide")
+    if len(named := sorted(set(names) - {""})) < 2:
+        return np.full(names.size, "".join(named))
+    if len(named) > MAX_NUCLIDES:
+        raise InputError(
+            f"{table.origin}: {len(named)} nuclides, {listing(named)}. Keep at most {MAX_NUCLIDES}."
+        )
+    table.refuse(names == "", f"no nuclide, where other rows have {listing(named)}. Name it.")
+    return names
 
 
 def _measurements(table: Table) -> tuple[np.ndarray, dict[str, np.ndarray]]:

@@ -25,6 +25,8 @@ class FieldFiles:
         The number of the first step of SRM files: 0 if any row has it, and otherwise 1.
     decay_applied
         Whether the fields include radioactive decay already.
+    name
+        As a member of an ensemble.
     """
 
     path: Path
@@ -32,6 +34,7 @@ class FieldFiles:
     released: float | None = None
     first_index: int | None = None
     decay_applied: bool | None = None
+    name: str | None = None
 
     def __post_init__(self) -> None:
         if (self.coordinates or "centre").lower() not in ("centre", "center", "corner"):

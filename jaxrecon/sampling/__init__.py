@@ -7,6 +7,7 @@ from jaxrecon.sampling.mixture import Mixture
 from jaxrecon.sampling.path import Path
 from jaxrecon.sampling.pilot import fit_reference, temper
 from jaxrecon.sampling.priors import Box, NumPyroPrior, Prior, StandardNormal
+from jaxrecon.sampling.product import Product
 from jaxrecon.sampling.schedules import Schedule, direct_schedule, published_schedule, respace
 from jaxrecon.sampling.weights import evidence, information_gain
 
@@ -19,6 +20,7 @@ __all__ = [
     "Particles",
     "Path",
     "Prior",
+    "Product",
     "Schedule",
     "StandardNormal",
     "anneal",

@@ -13,6 +13,7 @@ from jaxrecon.sampling.bits import category, draw_bits, level
 from jaxrecon.sampling.variates import fence
 
 DEGREES_OF_FREEDOM = 4  # Even, so that a chi-squared draw needs no rejection loop.
+PRIOR_SCALE = 0.8  # At which a component is close to the standard normal.
 _UNROLLED_DIMS = 10  # Up to here, written-out sums beat a matrix product and stay exact.
 _NUM_EM_STEPS = 6
 _HIGHEST = jax.lax.Precision.HIGHEST  # A GPU's default TF32 is too coarse for narrow components.

@@ -1,7 +1,7 @@
 """The bridging distributions q^(1 - beta) (prior x likelihood)^beta."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
@@ -12,9 +12,12 @@ from jaxtyping import Array, Float, PRNGKeyArray, ScalarLike
 from jaxrecon.sampling.mixture import Mixture
 from jaxrecon.sampling.multiple_try import Points
 from jaxrecon.sampling.priors import Prior
+from jaxrecon.sampling.product import Product
 from jaxrecon.sampling.variates import fence
 
 PRIOR_SHARE = 0.05  # Of every fitted reference: no weight can exceed 20 times the likelihood.
+
+Reference: TypeAlias = Mixture | Product
 
 
 class Densities(NamedTuple):
@@ -49,15 +52,20 @@ class Path(eqx.Module):
         With some of the prior, it makes q. Without it q is the prior, as in the paper.
     batch_size
         How many points are evaluated at once. It caps memory and does not change the answer.
+    copies
+        (count, size), if a position begins with blocks whose order the target ignores. With a
+        `Product` q, each order of a point then gets the share of the target that it has of q. So
+        q need cover only one of the equal modes, and the evidence is still that of them all.
     """
 
     prior: Prior
     log_likelihood: Callable[[Array], Array]
-    mixture: Mixture | None = None
+    mixture: Reference | None = None
     batch_size: int = eqx.field(static=True, default=1024)
+    copies: tuple[int, int] | None = eqx.field(static=True, default=None)
 
-    def starting_from(self, mixture: Mixture | None) -> "Path":
-        return Path(self.prior, self.log_likelihood, mixture, self.batch_size)
+    def starting_from(self, mixture: Reference | None) -> "Path":
+        return Path(self.prior, self.log_likelihood, mixture, self.batch_size, self.copies)
 
     def sample_reference(self, key: PRNGKeyArray, num_draws: int) -> Float[Array, "draw dim"]:
         prior_key, mixture_key, lot_key = jr.split(key, 3)
@@ -74,11 +82,17 @@ class Path(eqx.Module):
 
     def _densities(self, position: Float[Array, " dim"]) -> Densities:
         log_reference = log_prior = self.prior.log_density(position)
-        if self.mixture is not None:
-            log_reference = jnp.logaddexp(
-                jnp.log(PRIOR_SHARE) + log_prior,
-                jnp.log1p(-PRIOR_SHARE) + self.mixture.log_density(position),
+
+        def with_prior(log_density: Array) -> Array:
+            return jnp.logaddexp(
+                jnp.log(PRIOR_SHARE) + log_prior, jnp.log1p(-PRIOR_SHARE) + log_density
             )
+
+        if isinstance(self.mixture, Product):
+            log_reference, in_any_order = map(with_prior, self.mixture.log_densities(position))
+            log_prior += log_reference - in_any_order
+        elif self.mixture is not None:
+            log_reference = with_prior(self.mixture.log_density(position))
         # The likelihood need not be defined outside the prior.
         log_likelihood = jnp.where(log_prior > -jnp.inf, self.log_likelihood(position), -jnp.inf)
         return Densities(log_reference, log_prior, log_likelihood)

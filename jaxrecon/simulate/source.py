@@ -1,5 +1,6 @@
 """Samples of a known release, carried by an invented wind."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -37,16 +38,19 @@ def collections(
 
 
 def invented_fields(
-    samples: pd.DataFrame, edges: pd.DatetimeIndex, lats: np.ndarray, lons: np.ndarray
+    samples: pd.DataFrame, edges: pd.DatetimeIndex, lats: np.ndarray, lons: np.ndarray, phase: float = 0.0
 ) -> xr.DataArray:
-    """Fields without decay, over the steps between `edges`, in a meandering north-westerly."""
+    """Fields without decay, over the steps between `edges`, in a meandering north-westerly.
+
+    `phase` moves the meanders, in radians.
+    """
     centres = edges[:-1] + (edges[1] - edges[0]) / 2
     origin = edges[0]
     hours = np.asarray((centres - origin) / _HOUR)
     axes = [np.linspace(axis[0], axis[-1], 40) for axis in (hours, lats, lons)]
     hour, lat, lon = np.meshgrid(*axes, indexing="ij")
-    u = 7.0 + 1.5 * np.cos(0.3 * lat - 0.05 * hour)
-    v = -4.4 + 2.2 * np.cos(0.28 * lon + 0.06 * hour)
+    u = 7.0 + 1.5 * np.cos(0.3 * lat - 0.05 * hour + phase)
+    v = -4.4 + 2.2 * np.cos(0.28 * lon + 0.06 * hour + phase)
     winds = Winds(*map(jnp.asarray, (u, v, *axes)))
     periods = [(samples[name] - origin) / _HOUR for name in ("start", "stop")]
     receptors = np.array([samples["lon"], samples["lat"], *periods], float).T
@@ -61,22 +65,30 @@ def invented_fields(
     return xr.DataArray(values, coords, name="srs", attrs={"units": "m-3", "decay_applied": 0})
 
 
+def plume_of(
+    samples: pd.DataFrame, fields: xr.DataArray, release: Release, half_life: float = np.inf
+) -> np.ndarray:
+    """In mBq/m3."""
+    at_site = fields.interp(lon=release.lon, lat=release.lat)
+    times = release.start + pd.to_timedelta(np.linspace(0.005, 0.995, 100) * release.hours, "h")
+    sensitivity = at_site.sel(time=times, method="nearest").mean("time").values
+    middle = samples["start"] + (samples["stop"] - samples["start"]) / 2
+    age = np.asarray((middle - times.mean()) / pd.Timedelta(seconds=1)).clip(min=0)
+    return 1e3 * release.amount * sensitivity * 0.5 ** (age / half_life)
+
+
 def measure(
     samples: pd.DataFrame,
     fields: xr.DataArray,
-    release: Release,
+    release: Release | Sequence[Release],
     rng: np.random.Generator,
     *,
     scatter: float,
     half_life: float = np.inf,
 ) -> pd.DataFrame:
     """Add results in mBq/m3: the plume, with log-normal `scatter`, and the background."""
-    at_site = fields.interp(lon=release.lon, lat=release.lat)
-    times = release.start + pd.to_timedelta(np.linspace(0.005, 0.995, 100) * release.hours, "h")
-    sensitivity = at_site.sel(time=times, method="nearest").mean("time").values
-    middle = samples["start"] + (samples["stop"] - samples["start"]) / 2
-    age = np.asarray((middle - times.mean()) / pd.Timedelta(seconds=1)).clip(min=0)
-    plume = 1e3 * release.amount * sensitivity * 0.5 ** (age / half_life)
+    releases = [release] if isinstance(release, Release) else release
+    plume = sum((plume_of(samples, fields, one, half_life) for one in releases), np.zeros(len(samples)))
     sigma = samples["background_sigma"].to_numpy()
     background = samples["background_mean"].to_numpy() * rng.lognormal(-(sigma**2) / 2, sigma)
     value = plume * rng.lognormal(0, scatter, plume.size) + background

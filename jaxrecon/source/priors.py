@@ -1,18 +1,27 @@
 """Priors of single parameters, each given by its quantile function (Yee, Eqs 10 to 14)."""
 
-from typing import TypeAlias
+from typing import Protocol, runtime_checkable
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax.scipy.special import ndtr, ndtri
-from jaxtyping import Array, Float, Scalar
+from jaxtyping import Array, Float, Scalar, ScalarLike
+
+
+@runtime_checkable
+class Marginal(Protocol):
+    """The prior of one parameter, as a pytree."""
+
+    def quantile(self, level: Scalar) -> Scalar: ...
+
+    def cdf(self, value: Scalar) -> Scalar: ...
 
 
 class Uniform(eqx.Module):
     """Also the Jeffreys prior of Eq. 14, when the parameter is a logarithm."""
 
-    low: Scalar
-    high: Scalar
+    low: ScalarLike
+    high: ScalarLike
 
     def quantile(self, level: Scalar) -> Scalar:
         return self.low + level * (self.high - self.low)
@@ -39,8 +48,8 @@ class Latitude(eqx.Module):
 
 
 class LogNormal(eqx.Module):
-    median: Scalar
-    sigma: Scalar
+    median: ScalarLike
+    sigma: ScalarLike
 
     def quantile(self, level: Scalar) -> Scalar:
         return self.median * jnp.exp(self.sigma * ndtri(jnp.clip(level, 1e-30, 1 - 1e-7)))
@@ -74,4 +83,20 @@ class Fixed(eqx.Module):
         return jnp.where(value < self.value, 0.0, 1.0)
 
 
-Marginal: TypeAlias = Uniform | Latitude | LogNormal | Tabulated | Fixed
+class AtLeast(eqx.Module):
+    """A prior, cut to the values from `low`."""
+
+    whole: Marginal
+    low: Scalar
+
+    def quantile(self, level: Scalar) -> Scalar:
+        below = self.whole.cdf(self.low)
+        return self.whole.quantile(below + level * (1 - below))
+
+    def cdf(self, value: Scalar) -> Scalar:
+        below = self.whole.cdf(self.low)
+        return jnp.maximum(self.whole.cdf(value) - below, 0) / (1 - below)
+
+
+def is_free(prior: Marginal) -> bool:
+    return not isinstance(prior, Fixed)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, ScalarLike
 
 from jaxrecon.source.releases import Parameters
 from jaxrecon.source.samples import Samples
+from jaxrecon.source.transport_errors import student_t2
 
 _ALPHA = 1 / math.pi  # With beta = 1, the expected error is the quoted one.
 _EQ_19_CONSTANT = _ALPHA * math.gamma(1.5) / math.sqrt(2 * math.pi)
@@ -25,14 +26,30 @@ class PublishedErrors(eqx.Module):
         self, samples: Samples, concentration: Float[Array, " sample"], parameters: Parameters
     ) -> Float[Array, " sample"]:
         # Logarithms are the cost, so both kinds of sample share them.
-        scale = jnp.hypot(samples.uncertainty, self.model_error * samples.value)
-        scale = jnp.where(samples.detected, scale, 1)
+        scale = self._scale(samples)
         residual = jnp.maximum((samples.value - concentration) / scale, -1e18)
         excess = (samples.background + concentration) / samples.threshold + 1e-30
         log = jnp.log(jnp.where(samples.detected, _ALPHA + residual**2 / 2, excess))
         sigma = samples.background_sigma
         below = log_normal_cdf(sigma / 2 - log / sigma)
         return jnp.where(samples.detected, jnp.log(_EQ_19_CONSTANT / scale) - 1.5 * log, below)
+
+    def cdf(
+        self,
+        samples: Samples,
+        concentration: Float[Array, " sample"],
+        parameters: Parameters,
+        value: Float[Array, " sample"],
+    ) -> Float[Array, " sample"]:
+        """Below `value`: under Eq. 19, a Student-t, for a detection, and otherwise under Eq. 23."""
+        residual = jnp.clip((value - concentration) / self._scale(samples), -1e18, 1e18)
+        unseen = samples._replace(detected=jnp.zeros_like(samples.detected), threshold=value)
+        below = jnp.exp(self.log_terms(unseen, concentration, parameters))
+        return jnp.where(samples.detected, student_t2(residual, jnp.asarray(_ALPHA))[1], below)
+
+    def _scale(self, samples: Samples) -> Float[Array, " sample"]:
+        scale = jnp.hypot(samples.uncertainty, self.model_error * samples.value)
+        return jnp.where(samples.detected, scale, 1)
 
 
 def log_normal_cdf(z: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 
 class Samples(NamedTuple):
@@ -15,3 +15,5 @@ class Samples(NamedTuple):
     threshold: Float[Array, " sample"]
     background: Float[Array, " sample"]  # Its mean.
     background_sigma: Float[Array, " sample"]  # The standard deviation of its logarithm.
+    # With several nuclides: the detection before this one in the same air, or else itself.
+    lead: Int[Array, " sample"] | None = None

@@ -1,7 +1,7 @@
 """Look-up in source-receptor sensitivity fields: bilinear in space, constant within a step."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -9,6 +9,22 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Scalar
 
 from jaxrecon.source.storage import Storage
+
+Site: TypeAlias = tuple[Scalar, Scalar]  # Longitude and latitude.
+KM_PER_DEGREE = 111.195
+
+
+@runtime_checkable
+class LookUp(Protocol):
+    """What a release can ask of the fields. Times are hours from the start of the prior."""
+
+    def at(self, site: Site, hour: Scalar) -> Float[Array, " sample"]:
+        """The sensitivity to an instant release, in m^-3."""
+        ...
+
+    def integral(self, site: Site, start: Scalar, duration: Scalar) -> Float[Array, " sample"]:
+        """The sensitivity integrated over a release, in h m^-3 (Yee, Eq. 29)."""
+        ...
 
 
 class Axis(NamedTuple):
@@ -52,18 +68,20 @@ class Sensitivity(eqx.Module):
     time: Axis
     grid: Grid | None
 
-    def at(self, site: tuple[Scalar, Scalar], hour: Scalar) -> Float[Array, " sample"]:
-        """The sensitivity to an instant release at (lon, lat)."""
-        step, _ = self.time.locate(hour)
-        return self._interpolate(site, lambda cell: self.storage.read(step, cell)[0])
+    def at(self, site: Site, hour: Scalar) -> Float[Array, " sample"]:
+        return self.in_step(site, self.time.locate(hour)[0])
 
-    def integral(
-        self, site: tuple[Scalar, Scalar], start: Scalar, duration: Scalar
-    ) -> Float[Array, " sample"]:
-        """The sensitivity integrated over a release, in h m^-3 (Yee, Eq. 29).
+    def in_step(self, site: Site, step: Int[Array, ""]) -> Float[Array, " sample"]:
+        def in_cell(cell: Array) -> Array:
+            parts = self.storage.read(step, cell)
+            return parts[0] if len(parts) == 1 else _gain(parts, self.storage.read(step + 1, cell))
 
-        It is a part of the first step, the whole steps after it, and a part of the last. None of
-        the three can be negative.
+        return self._interpolate(site, in_cell)
+
+    def integral(self, site: Site, start: Scalar, duration: Scalar) -> Float[Array, " sample"]:
+        """A part of the first step, the whole steps after it, and a part of the last.
+
+        None of the three can be negative.
         """
         first, elapsed = self.time.locate(start)
         length = duration / self.time.step
@@ -76,13 +94,13 @@ class Sensitivity(eqx.Module):
         def in_cell(cell: Array) -> Array:
             sums = [self.storage.read(jnp.minimum(edge, self.time.size), cell) for edge in edges]
             return sum(
-                share * ((after[0] - before[0]) + (after[1] - before[1]))
+                share * _gain(before, after)
                 for share, before, after in zip(shares, sums, sums[1:], strict=False)
             )  # pyright: ignore[reportReturnType]
 
         return self.time.step * self._interpolate(site, in_cell)
 
-    def _interpolate(self, site: tuple[Scalar, Scalar], read: Callable[[Array], Array]) -> Array:
+    def _interpolate(self, site: Site, read: Callable[[Array], Array]) -> Array:
         corners = [(jnp.asarray(0), 1)] if self.grid is None else self.grid.corners(*site)
 
         def blend() -> Array:
@@ -92,3 +110,7 @@ class Sensitivity(eqx.Module):
         # XLA does not fuse across a branch. Without one, it repeats the blend in each of its
         # users and writes every row out first, which is several times slower.
         return jax.lax.cond(self.time.size > 0, blend, lambda: jnp.zeros_like(blend()))
+
+
+def _gain(before: list[Array], after: list[Array]) -> Array:
+    return (after[0] - before[0]) + (after[1] - before[1])

@@ -1,0 +1,40 @@
+"""A case's other data, as terms of the likelihood."""
+
+import math
+
+import numpy as np
+
+from jaxrecon.analysis.case import Case
+from jaxrecon.analysis.domain import HOUR, Domain
+from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.settings import in_utc, require
+from jaxrecon.source.event import ErrorEllipse, NotBefore
+from jaxrecon.source.model import Term
+
+
+def other_terms(case: Case, domain: Domain, latest_start_h: float) -> tuple[Term, ...]:
+    terms, event = list(case.terms), case.event
+    if event is not None and event.lon is not None:
+        assert event.lat is not None and event.semi_major_km is not None
+        require(
+            domain.has_area,
+            f"{case.origin}: event has an ellipse, but the source's place is known. Remove one.",
+        )
+        require(
+            bool(domain.holds(np.array(event.lon), np.array(event.lat))),
+            f"{case.origin}: the event, at {event.lon:g} E, {event.lat:g} N, is outside "
+            f"{domain.extent}. Correct it, or widen source.lon and source.lat.",
+        )
+        sds = math.sqrt(-2 * math.log1p(-event.confidence))
+        axes = event.semi_major_km / sds, (event.semi_minor_km or event.semi_major_km) / sds
+        ellipse = (event.lon, event.lat, *axes, event.strike or 0)
+        terms.append(ErrorEllipse(*map(to_device, ellipse)))
+    if event is not None and event.time is not None:
+        hour = (in_utc(event.time).to_datetime64() - domain.start) / HOUR
+        require(
+            hour < latest_start_h or hour <= 0,
+            f"{case.origin}: event.time is after the latest start that the prior allows. Correct "
+            "it, or widen source.time.",
+        )
+        terms.append(NotBefore(to_device(hour)))
+    return tuple(terms)

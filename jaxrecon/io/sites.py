@@ -1,0 +1,85 @@
+"""The table of candidate sites."""
+
+import difflib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxrecon.io.errors import InputError
+from jaxrecon.io.output import sha256_of
+from jaxrecon.io.tables import Table, read_table
+
+ELSEWHERE, NO_SOURCE = "somewhere else", "no source"
+MAX_SITES = 2000
+# Each column, and its other spellings. The last of `name` is for seismic catalogues.
+_COLUMNS = {
+    "name": ("site", "facility", "id"),
+    "lon": ("longitude", "long"),
+    "lat": ("latitude",),
+    "weight": ("prior_weight", "prior"),
+    "time": ("origin_time", "earliest", "date"),
+}
+
+
+def read_sites(path: Path | str) -> xr.Dataset:
+    """Read and check a table of sites. See `sites_from_frame` for what it returns."""
+    path = Path(path)
+    spellings = [name for column, others in _COLUMNS.items() for name in (column, *others)]
+    sites = _checked(read_table(path, "site table", spellings))
+    return sites.assign_attrs(sha256=sha256_of([path])[path.name])
+
+
+def sites_from_frame(frame: pd.DataFrame, origin: str = "the site table") -> xr.Dataset:
+    """Check a table that has the columns of the site file.
+
+    Returns `lon`, `lat`, `weight`, `time` (NaT if blank) and `place` over `site`, the names. Rows
+    named "somewhere else" or "no source" only give a weight.
+    """
+    return _checked(Table.of(frame, origin))
+
+
+def _checked(table: Table) -> xr.Dataset:
+    if not 0 < len(table.places) <= MAX_SITES:
+        raise InputError(f"{table.origin}: {len(table.places)} sites. Give 1 to {MAX_SITES}.")
+    table = _with_standard_columns(table)
+    names = table.text("name").astype(str)
+    table.refuse(names == "", "the site has no name. Give it one.")
+    table = replace(
+        table, places=[f"{place} ({name})" for place, name in zip(table.places, names, strict=True)]
+    )
+    is_site = ~np.isin(np.char.lower(names), [ELSEWHERE, NO_SOURCE])
+    names = np.where(is_site, names, np.char.lower(names))
+    table.refuse(pd.Index(names).duplicated(), "an earlier row has this name. Rename one.")
+    lon, lat, weight = map(table.numbers, ("lon", "lat", "weight"))
+    table.refuse(is_site & np.isnan(lon + lat), "the site needs both lon and lat, in degrees.")
+    table.refuse(np.abs(lat) > 90, "lat is {}. Are lon and lat swapped?", "lat")
+    table.refuse(weight < 0, "weight is {}. It cannot be negative.", "weight")
+    weight = np.where(is_site & np.isnan(weight), 1, weight)
+    if not weight[is_site].sum() > 0:
+        raise InputError(f"{table.origin}: no site has a weight above 0. Give one a weight.")
+    columns = {"lon": lon, "lat": lat, "weight": weight, "time": table.times("time")}
+    columns["place"] = np.array(table.places)
+    variables = {name: ("site", values) for name, values in columns.items()}
+    return xr.Dataset(variables, {"site": names}, {"origin": table.origin})
+
+
+def _with_standard_columns(table: Table) -> Table:
+    cells = table.cells
+    for column, others in _COLUMNS.items():
+        given = [name for name in (column, *others) if name in cells]
+        if given == ["time", "date"]:
+            cells = cells.assign(time=cells["date"] + " " + cells["time"])
+        elif given:
+            cells = cells.assign(**{column: cells[given[0]]})
+        elif close := difflib.get_close_matches(column, list(cells), 1, cutoff=0.75):
+            # Extra columns are welcome, but a misspelt one would silently change the result.
+            if close[0] != "height":
+                raise InputError(
+                    f"{table.origin}: unknown column {close[0]!r}. Rename it {column}, or remove it."
+                )
+        if column not in cells and column in ("name", "lon", "lat"):
+            raise InputError(f"{table.origin}: no {column} column. Give name, lon and lat.")
+    return replace(table, cells=cells)
