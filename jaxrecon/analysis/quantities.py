@@ -9,7 +9,7 @@ import numpy as np
 from jaxrecon.analysis.runs import Run
 from jaxrecon.sampling import weights
 from jaxrecon.source.model import SourceModel
-from jaxrecon.source.several import SHARED
+from jaxrecon.source.transport_errors import ERROR_PARAMETERS
 
 _TELLING = ("lon", "lat", "start_h", "stop_h")  # What sources are told apart by.
 _NUM_ROUNDS = 8
@@ -20,7 +20,7 @@ def named_quantities(run: Run, model: SourceModel) -> Run:
     parameters = run.parameters
     if parameters["log10_amount"].ndim == 1:
         return replace(run, parameters=_with_ratios(parameters, model))
-    own = {name: values for name, values in parameters.items() if name not in SHARED}
+    own = {name: values for name, values in parameters.items() if name not in ERROR_PARAMETERS}
     order = _labels(own, run.weight)
     own = {name: values[np.arange(len(order))[:, None], order] for name, values in own.items()}
     named = {}
@@ -31,7 +31,7 @@ def named_quantities(run: Run, model: SourceModel) -> Run:
     for name, values in own.items():
         if name.startswith("log10_amount"):
             named[name] = np.log10((10 ** values.astype(float)).sum(1)).astype(values.dtype)
-    shared = {name: values for name, values in parameters.items() if name in SHARED}
+    shared = {name: values for name, values in parameters.items() if name in ERROR_PARAMETERS}
     return replace(run, parameters=named | shared)
 
 
@@ -51,7 +51,7 @@ def _with_ratios(parameters: dict[str, np.ndarray], model: SourceModel) -> dict[
         - parameters[f"log10_amount_{lower}"]
         for lower, upper in combinations(nuclides, 2)
     }
-    shared = {name: values for name, values in parameters.items() if name in SHARED}
+    shared = {name: values for name, values in parameters.items() if name in ERROR_PARAMETERS}
     return {name: parameters[name] for name in parameters if name not in shared} | ratios | shared
 
 

@@ -20,7 +20,8 @@ from jaxrecon.sampling import weights
 from jaxrecon.source.model import SourceModel
 from jaxrecon.source.predictive import chance_below, predictive_quantiles
 from jaxrecon.source.sensitivity import KM_PER_DEGREE
-from jaxrecon.source.several import SHARED, SeveralSources
+from jaxrecon.source.several import SeveralSources
+from jaxrecon.source.transport_errors import ERROR_PARAMETERS
 
 _MOST_VALUES = 2**23  # Draws times samples.
 _OUTLYING = 0.025  # In either tail.
@@ -106,7 +107,7 @@ def _inspect(model: Model, positions: Array) -> tuple:
     def inspect(position: Array) -> tuple:
         parameters, concentration = model.source(position)
         return (
-            {name: parameters[name] for name in SHARED if name in parameters},
+            {name: parameters[name] for name in ERROR_PARAMETERS if name in parameters},
             concentration,
             one.log_terms(parameters, concentration),
             chance_below(one, parameters, concentration, one.samples.value),

@@ -26,13 +26,13 @@ from jaxrecon.source.profiles import ProfileRelease
 from jaxrecon.source.releases import Parameters
 from jaxrecon.source.scan import scan_reference
 from jaxrecon.source.several import SeveralSources
+from jaxrecon.source.transport_errors import ERROR_PARAMETERS
 
 Model: TypeAlias = SourceModel | SeveralSources
 Name: TypeAlias = tuple[int, ...]  # Tells a run's random streams from those of the others.
 Outcome = TypeVar("Outcome")
 
 _ORDER = ("lon", "lat", "start_h", "stop_h", "duration_h", "log10_rate", "log10_amount")
-_LAST = ("error_scale", "model_bias")
 _MOST_AT_ONCE = 8
 
 scan_of = eqx.filter_jit(scan_reference)
@@ -73,7 +73,11 @@ class Solver:
         return self.anneal(model, name, [(scan_of(model), BATCH)], BRIEF)
 
     def anneal(
-        self, model: Model, name: Name, scans: Sequence[tuple[Reference, int]], effort: Effort = FULL
+        self,
+        model: Model,
+        name: Name,
+        scans: Sequence[tuple[Reference, int]],
+        effort: Effort = FULL,
     ) -> Run:
         runner = self._runner(model, name)
         if self.method == "published":
@@ -113,7 +117,7 @@ def in_order(parameters: dict[str, Any]) -> dict[str, Any]:
 
     def rank(name: str) -> int:
         ranks = [rank for rank, start in enumerate(_ORDER) if name.startswith(start)]
-        return ranks[0] if ranks else len(_ORDER) + (name in _LAST)
+        return ranks[0] if ranks else len(_ORDER) + (name in ERROR_PARAMETERS)
 
     return {name: parameters[name] for name in sorted(sorted(parameters), key=rank)}
 

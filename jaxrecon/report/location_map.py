@@ -1,39 +1,69 @@
 """The map of where the source may be."""
 
+import json
+from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from jaxrecon.report.summary import summarise
-
 _REGIONS = {0.5: "#b2182b", 0.9: "#ef8a62", 0.99: "#fddbc7"}
+_SITE_COLOUR = "#1b7837"
+_MOST_NAMED_SITES = 12
 
 
 def plot_location(result: xr.DataTree) -> Figure:
-    """The smallest regions that hold 50, 90 and 99 % of the probability, with the stations."""
+    """The smallest regions that hold 50, 90 and 99 % of the probability, with stations and sites."""
+    figure = Figure(figsize=(9, 6.5), layout="constrained")
+    axes = figure.subplots()
+    regions = draw_regions(axes, result)
+    draw_surroundings(axes, result)
+    if "sites" in result:
+        _draw_sites(axes, result["sites"].to_dataset())
+    if (event := json.loads(result.attrs["settings"]).get("event", {})).get("lon") is not None:
+        lon = _near(event["lon"], float(np.mean(axes.get_xlim())))
+        axes.plot(lon, event["lat"], "*", mfc="none", mec="k", ms=14, label="Event", zorder=4)
+    lons, lats = source_places(result["summary"].to_dataset()["mean"])
+    for number, place in enumerate(zip(lons, lats, strict=True) if len(lons) > 1 else (), 1):
+        _name(axes, f"Source {number}", place, weight="bold")
+    handles = regions + axes.get_legend_handles_labels()[0]
+    figure.legend(
+        handles=handles,
+        loc="outside lower center",
+        ncols=4 if len(handles) > 6 else 6,
+        frameon=False,
+        fontsize=9,
+    )
+    return figure
+
+
+def draw_regions(axes: Axes, result: xr.DataTree) -> list[Artist]:
+    """Returns what a legend needs."""
     cells = result["maps"].to_dataset()["location_probability"]
     mass, lons, lats = cells.values, cells["lon"].values, cells["lat"].values
     order = np.argsort(-mass, axis=None)
     mass_above = np.empty(mass.size)
     mass_above[order] = mass.ravel()[order].cumsum() - mass.ravel()[order]
     region = np.searchsorted(list(_REGIONS), mass_above.reshape(mass.shape), side="right")
-
-    figure = Figure(figsize=(9, 6.5), layout="constrained")
-    axes = figure.subplots()
     colours = ListedColormap([*_REGIONS.values(), "#ffffff"])
     axes.pcolormesh(lons, lats, region, cmap=colours, vmin=-0.5, vmax=3.5, shading="nearest")
-    bounds = summarise(result)["prior_bounds"]
+    return [Patch(color=colour, label=f"{level:.0%} region") for level, colour in _REGIONS.items()]
+
+
+def draw_surroundings(axes: Axes, result: xr.DataTree, *, named: bool = True) -> None:
+    """The prior, the stations and the outlines, with axes that hold them all."""
+    bounds = json.loads(result.attrs["prior_bounds"])
     (west, east), (south, north) = bounds["lon"], bounds["lat"]
     prior = Rectangle((west, south), east - west, north - south, fill=False, ls="--", ec="0.4")
     axes.add_patch(prior).set_label("Prior")
-    station_lons, station_lats = _draw_stations(axes, result, (west + east) / 2)
-
+    station_lons, station_lats = _draw_stations(axes, result, (west + east) / 2, named)
     for set_limits, values in (
         (axes.set_xlim, [west, east, *station_lons]),
         (axes.set_ylim, [south, north, *station_lats]),
@@ -43,22 +73,48 @@ def plot_location(result: xr.DataTree) -> Figure:
     _draw_outlines(axes)
     axes.set(xlabel="Longitude (°E)", ylabel="Latitude (°N)")
     axes.set_aspect(1 / max(np.cos(np.radians((south + north) / 2)), 0.2))
-    regions = [
-        Patch(color=colour, label=f"{level:.0%} region") for level, colour in _REGIONS.items()
-    ]
-    handles = regions + axes.get_legend_handles_labels()[0]
-    figure.legend(handles=handles, loc="outside lower center", ncols=6, frameon=False, fontsize=9)
-    return figure
 
 
-def _draw_stations(axes: Axes, result: xr.DataTree, centre: float) -> tuple[list, list]:
+def source_places(values: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
+    """Each source's longitude and latitude, from values over `parameter`."""
+    series = values.to_series()
+    lons, lats = (series.filter(regex=rf"^{name}(_\d)?$").to_numpy() for name in ("lon", "lat"))
+    return lons, lats
+
+
+def _draw_sites(axes: Axes, sites: xr.Dataset) -> None:
+    table = sites[["lon", "lat", "probability"]].to_dataframe().dropna()
+    size = 18 + 160 * table["probability"]
+    style = {"facecolors": "none", "edgecolors": _SITE_COLOUR, "linewidths": 1.5, "zorder": 4}
+    axes.scatter(
+        table["lon"], table["lat"], size, marker="s", label="Site, by probability", **style
+    )
+    named = table.nlargest(_MOST_NAMED_SITES, "probability")
+    for name, (lon, lat, probability) in zip(named.index, named.to_numpy(), strict=True):
+        if probability > 0.01 or len(table) <= _MOST_NAMED_SITES:
+            _name(axes, str(name)[:40], (lon, lat), color=_SITE_COLOUR, weight="bold")
+
+
+def _name(axes: Axes, text: str, place: tuple[float, float], **style: Any) -> None:
+    axes.annotate(
+        text, place, (7, 5), textcoords="offset points", size=8, parse_math=False, zorder=5, **style
+    )
+
+
+def _near(lon: Any, centre: float) -> Any:
+    return (lon - centre + 180) % 360 + centre - 180
+
+
+def _draw_stations(
+    axes: Axes, result: xr.DataTree, centre: float, named: bool
+) -> tuple[list, list]:
     table = (
         result["observed_data"].to_dataset()[["station", "lon", "lat", "detected"]].to_dataframe()
     )
     table = table.groupby(["station", "lon", "lat"], as_index=False).agg(
         detected=("detected", "any")
     )
-    lon = (table["lon"].to_numpy() - centre + 180) % 360 + centre - 180
+    lon = _near(table["lon"].to_numpy(), centre)
     lat, detected = table["lat"].to_numpy(), table["detected"].to_numpy(bool)
     for rows, colour, name in (
         (detected, "#2166ac", "Detection"),
@@ -66,21 +122,24 @@ def _draw_stations(axes: Axes, result: xr.DataTree, centre: float) -> tuple[list
     ):
         if rows.any():
             axes.plot(lon[rows], lat[rows], "^", mfc=colour, mec="k", ms=8, label=name, zorder=3)
-    if len(table) <= 40:
+    if named and len(table) <= 40:
         for name, x, y in zip(table["station"], lon, lat, strict=True):
-            axes.annotate(
-                name, (x, y), (6, 4), textcoords="offset points", size=8, parse_math=False
-            )
+            _name(axes, name, (x, y))
     return list(lon), list(lat)
 
 
-def _draw_outlines(axes: Axes) -> None:
+@cache
+def _outlines() -> tuple[list[np.ndarray], np.ndarray]:
     with (
         files("jaxrecon.report").joinpath("outlines.npz").open("rb") as file,
         np.load(file) as data,
     ):
         lines = np.split(data["steps"].cumsum(0) / 100, data["lengths"].cumsum()[:-1])
-        is_border = data["is_border"]
+        return lines, data["is_border"]
+
+
+def _draw_outlines(axes: Axes) -> None:
+    lines, is_border = _outlines()
     west, east = axes.get_xlim()
     for turn in range(round(west / 360), round(east / 360) + 1):
         shifted = [line + np.array([360 * turn, 0]) for line in lines]

@@ -10,8 +10,12 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from jaxrecon.report import spectrum_summary, summary
+from jaxrecon.report.classical_maps import plot_classical
+from jaxrecon.report.history_plots import plot_classical_series, plot_profile
+from jaxrecon.report.hypotheses import hypotheses_in_words
 from jaxrecon.report.location_map import plot_location
 from jaxrecon.report.posterior_plots import plot_fit, plot_pairs
+from jaxrecon.report.sample_table import outliers, samples_in_words
 from jaxrecon.report.spectrum_plots import num_panels, plot_deconvolved, plot_spectrum
 
 
@@ -35,15 +39,24 @@ def render_page(result: xr.DataTree) -> str:
 def _source(result: xr.DataTree) -> dict[str, Any]:
     detected = result["observed_data"].to_dataset()["detected"].values
     mapped = "maps" in result and min(result["maps"].sizes.values()) > 1
+    classical = "classical" in result
     return {
         "num_samples": detected.size,
         "num_detections": int(detected.sum()),
         "estimates": summary.estimates(result),
-        "priors": summary.prior_ranges(result),
         "evidence": summary.evidence_line(result),
         "location": _data_url(plot_location(result)) if mapped else None,
         "pairs": _data_url(plot_pairs(result)),
         "fit": _data_url(plot_fit(result)),
+        "scope": summary.scope(result),
+        "tables": {group: hypotheses_in_words(result, group) for group in summary.compared(result)},
+        "several": "log10_amount_2" in result["posterior"],
+        "profile": _data_url(plot_profile(result)) if "profile" in result else None,
+        "samples": samples_in_words(result) if "checks" in result else None,
+        "num_outliers": len(outliers(result)) if "checks" in result else 0,
+        "classical": result["classical"].attrs if classical else None,
+        "classical_maps": _data_url(plot_classical(result)) if classical and mapped else None,
+        "classical_series": _data_url(plot_classical_series(result)) if classical else None,
     }
 
 

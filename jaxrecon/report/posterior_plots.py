@@ -5,8 +5,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from jaxrecon.report.summary import label, utc
 from jaxrecon.report.ticks import plain_numbers
+from jaxrecon.report.wording import label, utc
 
 _SHOWN = ("lon", "lat", "start_h", "stop_h", "log10_amount")
 _COLOUR = "#2166ac"
@@ -16,7 +16,12 @@ def plot_pairs(result: xr.DataTree) -> Figure:
     """Equal-weight draws, with the posterior means in black."""
     summary = result["summary"].to_dataset()
     free = summary["parameter"].values[summary["sd"].values > 1e-9].tolist()
-    names = [name for name in _SHOWN if name in free] or free[:1]
+    names = [name for name in _SHOWN if name in free]
+    names += [name for name in free if name.startswith("log10_ratio")][:1]
+    if "log10_amount_2" in free:
+        wanted = ("lon_", "lat_") if "lon_2" in free else ("start_h_", "log10_amount_")
+        names = [name for name in free if name[:-1] in wanted]
+    names = names or free[:1]
     draws = [result["posterior"].to_dataset()[name].values.ravel() for name in names]
     means = summary["mean"].sel(parameter=names).values
     side = max(1.9 * len(names), 4)
@@ -70,6 +75,16 @@ def plot_fit(result: xr.DataTree) -> Figure:
             median[rows], measured[rows], xerr=spread, fmt=style, color=colour, lw=0.7, label=name,
             ms=5 if few else 3, alpha=1 if few else 0.4,
         )  # fmt: skip
+    if "checks" in result and (rows := result["checks"]["outlier"].values.astype(bool)).any():
+        axes.plot(
+            median[rows],
+            measured[rows],
+            "o",
+            mfc="none",
+            mec="#b2182b",
+            ms=10 if few else 5,
+            label="Outlier",
+        )
     unit = result.attrs["concentration_unit"]
     axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits, ylabel=f"Measured ({unit})")
     for axis in (axes.xaxis, axes.yaxis):
@@ -87,6 +102,8 @@ def _limits(values: np.ndarray) -> tuple[float, float]:
 
 
 def _axis_label(result: xr.DataTree, name: str) -> str:
-    if name in ("start_h", "stop_h"):
-        return f"{name[:-2].title()}, hours after\n{utc(result, np.zeros(1))[0]:%Y-%m-%d %H:%M} UTC"
-    return ("log₁₀ " if name.startswith("log10_") else "") + label(result, name)
+    words = label(result, name).replace("$", r"\$").replace(" at release", "")
+    if name.startswith(("start_h", "stop_h")):
+        origin = utc(result, np.zeros(1))[0]
+        return words.replace(" (UTC)", f", hours after\n{origin:%Y-%m-%d %H:%M} UTC")
+    return ("log₁₀ " if name.startswith("log10_") else "") + words

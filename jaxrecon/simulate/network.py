@@ -56,7 +56,9 @@ class Network:
 
     def _seen_release(self, rng: np.random.Generator) -> Release:
         while True:
-            lon, lat, hour, power, hours = rng.uniform((121, 36, 6, 11.5, 9), (134, 48, 42, 12.3, 24))
+            lon, lat, hour, power, hours = rng.uniform(
+                (121, 36, 6, 11.5, 9), (134, 48, 42, 12.3, 24)
+            )
             release = Release(lon, lat, START + timedelta(hours=hour), 10**power, hours)
             seen = plume_of(self.samples, self.fields, release) > 2 * self.samples["threshold"]
             if seen.sum() >= _LEAST_DETECTIONS:
@@ -65,4 +67,6 @@ class Network:
 
 def _fields(samples: pd.DataFrame, phase: float) -> xr.DataArray:
     edges = pd.date_range(START, periods=53, freq="3h")
-    return invented_fields(samples, edges, np.linspace(30, 50, 41), np.linspace(118, 146, 57), phase)
+    return invented_fields(
+        samples, edges, np.linspace(30, 50, 41), np.linspace(118, 146, 57), phase
+    )

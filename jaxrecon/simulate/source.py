@@ -38,7 +38,11 @@ def collections(
 
 
 def invented_fields(
-    samples: pd.DataFrame, edges: pd.DatetimeIndex, lats: np.ndarray, lons: np.ndarray, phase: float = 0.0
+    samples: pd.DataFrame,
+    edges: pd.DatetimeIndex,
+    lats: np.ndarray,
+    lons: np.ndarray,
+    phase: float = 0.0,
 ) -> xr.DataArray:
     """Fields without decay, over the steps between `edges`, in a meandering north-westerly.
 
@@ -71,10 +75,10 @@ def plume_of(
     """In mBq/m3."""
     at_site = fields.interp(lon=release.lon, lat=release.lat)
     times = release.start + pd.to_timedelta(np.linspace(0.005, 0.995, 100) * release.hours, "h")
-    sensitivity = at_site.sel(time=times, method="nearest").mean("time").values
-    middle = samples["start"] + (samples["stop"] - samples["start"]) / 2
-    age = np.asarray((middle - times.mean()) / pd.Timedelta(seconds=1)).clip(min=0)
-    return 1e3 * release.amount * sensitivity * 0.5 ** (age / half_life)
+    sensitivity = at_site.sel(time=times, method="nearest").transpose("sample", "time").values
+    middle = (samples["start"] + (samples["stop"] - samples["start"]) / 2).to_numpy()
+    age = ((middle[:, None] - times.to_numpy()) / np.timedelta64(1, "s")).clip(min=0)
+    return 1e3 * release.amount * (sensitivity * 0.5 ** (age / half_life)).mean(1)
 
 
 def measure(
@@ -88,7 +92,9 @@ def measure(
 ) -> pd.DataFrame:
     """Add results in mBq/m3: the plume, with log-normal `scatter`, and the background."""
     releases = [release] if isinstance(release, Release) else release
-    plume = sum((plume_of(samples, fields, one, half_life) for one in releases), np.zeros(len(samples)))
+    plume = sum(
+        (plume_of(samples, fields, one, half_life) for one in releases), np.zeros(len(samples))
+    )
     sigma = samples["background_sigma"].to_numpy()
     background = samples["background_mean"].to_numpy() * rng.lognormal(-(sigma**2) / 2, sigma)
     value = plume * rng.lognormal(0, scatter, plume.size) + background

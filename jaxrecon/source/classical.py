@@ -59,6 +59,9 @@ def least_cost(
     scale = peak * jnp.sqrt(squares.sum() / jnp.maximum((squares > 0).sum(), 1) + 1e-30)
     level = jnp.maximum(measured.max(), 1e-37)
     fields, measured = fields / scale, jnp.where(squares > 0, measured / level, 0)
+    if len(fields) < measured.size:  # What no release can fit would only slow the search.
+        basis, triangle = jnp.linalg.qr(fields.T)
+        fields, measured = triangle.T, jnp.matmul(measured, basis, precision=_HIGHEST)
     # Each unknown is in units of its own curvature, since stations' fields differ by decades.
     unit = jax.lax.rsqrt((fields**2).sum(0) + regularisation)
 

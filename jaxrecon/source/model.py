@@ -7,6 +7,7 @@ from typing import TypeAlias
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Scalar, ScalarLike
 
 from jaxrecon.sampling import Path, StandardNormal
@@ -17,7 +18,7 @@ from jaxrecon.source.published_errors import PublishedErrors
 from jaxrecon.source.releases import Parameters, Priors, Release
 from jaxrecon.source.samples import Samples
 from jaxrecon.source.sensitivity import LookUp
-from jaxrecon.source.transport_errors import TransportErrors
+from jaxrecon.source.transport_errors import ERROR_PARAMETERS, TransportErrors
 
 Term: TypeAlias = Callable[[Parameters], Scalar]
 
@@ -71,6 +72,12 @@ class SourceModel(eqx.Module):
     def dim(self) -> int:
         shift_size = self.misplacement.shift_size if self.misplacement else 0
         return len(self.free_names) + self.release.shape_size + shift_size
+
+    @property
+    def is_error(self) -> np.ndarray:
+        """Which coordinates are of the errors' parameters."""
+        places = [place for place, name in enumerate(self.free_names) if name in ERROR_PARAMETERS]
+        return np.isin(np.arange(self.dim), places)
 
     @property
     def strengths(self) -> list[str]:
@@ -150,9 +157,11 @@ class SourceModel(eqx.Module):
         return parameters
 
     def log_prior_density(self, position: Float[Array, " dim"]) -> Scalar:
-        """In the parameters' own units, where a MAP is sought. The coordinates' is N(0, I)."""
-        density = self.release.prior_density(self.priors, self.source(position)[0])
-        return jnp.log(density) - (position[len(self.free_names) :] ** 2).sum() / 2
+        """Where a MAP is sought: in the parameters' own units, and the errors' in logarithms."""
+        own = {name: prior for name, prior in self.priors.items() if name not in ERROR_PARAMETERS}
+        normal = self.is_error | (np.arange(self.dim) >= len(self.free_names))
+        density = self.release.prior_density(own, self.source(position)[0])
+        return jnp.log(density) - (normal * position**2).sum() / 2
 
     def _fitted_log10_strength(
         self, response: Float[Array, " sample"], detected: Bool[Array, " sample"]

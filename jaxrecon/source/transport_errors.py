@@ -11,6 +11,7 @@ from jaxrecon.source.priors import LogNormal
 from jaxrecon.source.releases import Parameters, Priors
 from jaxrecon.source.samples import Samples
 
+ERROR_PARAMETERS = ("error_scale", "model_bias")
 _QUIET_SCALE = 0.5  # Of the error's scale, where no plume is predicted.
 _FRACTIONATION = 0.1  # How far the transport of two nuclides in the same air differs, in ln units.
 
