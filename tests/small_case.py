@@ -63,11 +63,11 @@ def small_case(samples=None, fields=None, model_error=0.2, p_h1=1.0, **source):
     )
 
 
-def write_small_case(folder, source="", srs='"srs.nc"'):
+def write_small_case(folder, source="", srs='"srs.nc"', keys=""):
     small_samples().to_csv(folder / "samples.csv", index=False)
     small_fields().to_netcdf(folder / "srs.nc", engine="h5netcdf")
     (folder / "case.toml").write_text(
-        f'samples = "samples.csv"\nsrs = {srs}\n[likelihood]\nmodel_error = 0.2\n'
+        f'samples = "samples.csv"\nsrs = {srs}\n{keys}\n[likelihood]\nmodel_error = 0.2\n'
         f"[source]\namount = [1e11, 1e14]\n{source}"
     )
     return folder / "case.toml"
@@ -88,45 +88,73 @@ def published_log_likelihood(table, concentration, model_error=0.2, p_h1=1.0):
     return detections.sum(-1) + np.log(either + 1e-300).sum(-1)
 
 
-def plain_answer(release="instant", log_prior_ratio=lambda draws: 0, count=2**20, **likelihood):
-    """Quasi-Monte Carlo over the prior of `small_case`, with Eq. 29 summed step by step."""
-    fields = small_fields().astype(float)
-    u = stats.qmc.Sobol(5, seed=0).random(count).T
+def uniform_draws(dim, count=2**20):
+    return stats.qmc.Sobol(dim, seed=0).random(count).T
+
+
+def prior_draws(u, release="instant"):
+    """Sources from the prior of `small_case`, and the amount that each lets out in each step."""
     sines = np.sin(np.radians([40, 46]))
     lat = np.degrees(np.arcsin(sines[0] + u[1] * np.diff(sines)))
     draws = {"lon": 10 + 8 * u[0], "lat": lat, "start_h": HOURS * u[2]}
-    steps = np.arange(HOURS)
+    start = draws["start_h"]
     if release == "instant":
         draws["log10_amount"] = 11 + 3 * u[3]
-        amounts = 10 ** draws["log10_amount"][:, None] * (
-            draws["start_h"].astype(int)[:, None] == steps
-        )
-    else:
-        start = draws["start_h"]
-        stop = start + u[4] * (HOURS - start)
-        draws |= {"stop_h": stop, "duration_h": stop - start, "log10_rate": 6 + 4 * u[3]}
-        overlap = np.minimum(stop[:, None], steps + 1) - np.maximum(start[:, None], steps)
-        amounts = 10 ** draws["log10_rate"][:, None] * 3600 * overlap.clip(min=0)
-        draws["log10_amount"] = np.log10(amounts.sum(1))
-    concentration = 0
-    for step in steps:
+        in_step = start.astype(int)[:, None] == np.arange(HOURS)
+        return draws, 10 ** draws["log10_amount"][:, None] * in_step
+    stop = start + u[4] * (HOURS - start)
+    draws |= {"stop_h": stop, "duration_h": stop - start, "log10_rate": 6 + 4 * u[3]}
+    amounts = 10 ** draws["log10_rate"][:, None] * 3600 * overlaps(start, stop)
+    return draws | {"log10_amount": np.log10(amounts.sum(1))}, amounts
+
+
+def overlaps(start, stop):
+    """Hours in each step."""
+    steps = np.arange(HOURS)
+    return (np.minimum(stop[:, None], steps + 1) - np.maximum(start[:, None], steps)).clip(min=0)
+
+
+def concentrations(draws, amounts, fields=None):
+    """Eq. 29 in mBq/m3, summed step by step."""
+    fields = (small_fields() if fields is None else fields).astype(float)
+    total = np.zeros((len(amounts), fields.sizes["sample"]))
+    lat, lon = (np.broadcast_to(draws[name], len(amounts)) for name in ("lat", "lon"))
+    for step in range(HOURS):
         values = fields[:, step].transpose("lat", "lon", "sample").values
         bilinear = RegularGridInterpolator((fields.lat.values, fields.lon.values), values)
-        concentration += 1e3 * amounts[:, step, None] * bilinear((lat, draws["lon"]))
+        rows = amounts[:, step] > 0
+        total[rows] += 1e3 * amounts[rows, step, None] * bilinear((lat[rows], lon[rows]))
+    return total
 
-    log_likelihood = published_log_likelihood(small_samples(), concentration, **likelihood)
-    log_prior = special.log_softmax(log_prior_ratio(draws) + np.zeros(count))
+
+def weighed(draws, log_likelihood, log_prior_ratio=0):
+    """The answer that draws from the prior give."""
+    log_prior = special.log_softmax(log_prior_ratio + np.zeros(len(log_likelihood)))
     log_evidence = special.logsumexp(log_likelihood + log_prior)
     weight = np.exp(log_likelihood + log_prior - log_evidence)
     moments = {
         name: (weight @ x, np.sqrt(weight @ (x - weight @ x) ** 2)) for name, x in draws.items()
     }
-    edges = np.arange(39.5, 47), np.arange(9.5, 19)
     return {
         "log_evidence": log_evidence,
-        "information_gain": weight @ log_likelihood - log_evidence,
+        "weight": weight,
         "parameters": {name: {"mean": mean, "sd": sd} for name, (mean, sd) in moments.items()},
-        "map": np.histogram2d(lat, draws["lon"], edges, weights=weight)[0],
+    }
+
+
+def plain_map(lat, lon, weight):
+    return np.histogram2d(lat, lon, (np.arange(39.5, 47), np.arange(9.5, 19)), weights=weight)[0]
+
+
+def plain_answer(release="instant", log_prior_ratio=lambda draws: 0, fields=None, **likelihood):
+    """Quasi-Monte Carlo over the prior of `small_case`."""
+    draws, amounts = prior_draws(uniform_draws(5), release)
+    concentration = concentrations(draws, amounts, fields)
+    log_likelihood = published_log_likelihood(small_samples(), concentration, **likelihood)
+    answer = weighed(draws, log_likelihood, log_prior_ratio(draws))
+    return answer | {
+        "information_gain": answer["weight"] @ log_likelihood - answer["log_evidence"],
+        "map": plain_map(draws["lat"], draws["lon"], answer["weight"]),
     }
 
 

@@ -26,7 +26,7 @@ from jaxrecon.sampling import (
 from jaxrecon.sampling.path import Reference
 from jaxrecon.sampling.product import product_of
 
-BATCH = 16_384  # Chains in a round of the pilot. Every direct run is a whole number of these.
+BATCH = 16_384  # Chains in a usual round of the pilot, and points in each fit.
 _MOVING_BATCH = 4096
 _LEAST_MOVES = 5
 _MAX_ROUNDS = 30
@@ -43,12 +43,12 @@ class Effort(NamedTuple):
 
     summary_ess: float = 16_000  # For tails, quantiles and maps. With 0, sds are not checked.
     efficient_rounds: int = 4  # Of refining, before it stops.
-    round_size: int = 1  # In batches.
+    round_size: int = BATCH  # A run is at least two rounds.
     least_efficiency: float = 0.01  # Of direct draws, that a run's size allows for.
     may_move: bool = True  # Below that efficiency.
 
 
-FULL, BRIEF = Effort(), Effort(summary_ess=0, efficient_rounds=2)
+FULL, BRIEF = Effort(), Effort(summary_ess=0, efficient_rounds=2, round_size=BATCH // 4)
 
 
 def run_auto(
@@ -63,7 +63,7 @@ def run_auto(
     """
     num_moves = settings.num_moves or _usual_moves(runner.path)
     runner.progress("Searching")
-    found = [draw_directly(runner, scan, math.ceil(size / BATCH)).particles for scan, size in scans]
+    found = [draw_directly(runner, scan, size).particles for scan, size in scans]
     history = [_thin(runner, runner.check(Weighted.join(found or [_explore(runner)])))]
     mixture, efficiency = _refine(runner, history, effort)
 
@@ -79,7 +79,9 @@ def run_auto(
         else:
             runner.progress("Sampling")
             chains = wanted_ess / max(efficiency, effort.least_efficiency)
-            run = draw_directly(runner, start, _num_batches(chains, BATCH))
+            run = draw_directly(
+                runner, start, effort.round_size * _num_batches(chains, effort.round_size)
+            )
         runner.finish(run)
         error = float(run.evidence.error)
         attempt += 1
@@ -132,7 +134,7 @@ def _refine(runner: Runner, history: list[Weighted], effort: Effort) -> tuple[Re
     for number in range(_MAX_ROUNDS):
         runner.progress(f"Refining, round {number + 1}")
         trial = draw_directly(runner, mixture, effort.round_size).particles
-        history.append(_thin(runner, trial))
+        history.append(trial)
         efficiencies.append(trial.ess / trial.log_weight.size)
         # While one point holds all the weight, a lower rank still shows progress.
         level = np.partition(trial.log_weight, -pilot.LEAST_FIT_ESS)[-pilot.LEAST_FIT_ESS]
@@ -180,9 +182,9 @@ def piece_size() -> int:
     return BATCH // 4 if on_cpu() else BATCH
 
 
-def draw_directly(runner: Runner, mixture: Reference, num_batches: int = 1) -> Run:
+def draw_directly(runner: Runner, mixture: Reference, num_chains: int = BATCH) -> Run:
     size = piece_size()
-    return runner.run(mixture, direct_schedule(), Mover(), size, num_batches * BATCH // size)
+    return runner.run(mixture, direct_schedule(), Mover(), size, math.ceil(num_chains / size))
 
 
 def _mover(num_moves: int) -> Mover:
@@ -214,11 +216,12 @@ def _fit(runner: Runner, history: list[Weighted]) -> Reference:
 
 
 def _thin(runner: Runner, particles: Weighted) -> Weighted:
-    """Exactly `BATCH` particles that stand for all, by priority sampling."""
+    """Exactly `BATCH` particles that stand for all: padded, or picked by priority sampling."""
     position, log_weight, log_likelihood = particles
     if log_weight.size <= BATCH:
         rows = np.arange(BATCH) % log_weight.size
-        return Weighted(position[rows], log_weight[rows], log_likelihood[rows])
+        padded = np.pad(log_weight, (0, BATCH - log_weight.size), constant_values=-np.inf)
+        return Weighted(position[rows], padded, log_likelihood[rows])
     priority = log_weight + runner.rng.standard_exponential(log_weight.size, np.float32)
     order = np.argpartition(-priority, BATCH)
     rows = order[:BATCH]

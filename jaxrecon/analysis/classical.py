@@ -12,7 +12,7 @@ from jaxrecon.analysis.devices import Spread, compiled
 from jaxrecon.analysis.domain import Domain
 from jaxrecon.analysis.hypotheses import Posterior
 from jaxrecon.analysis.maps import cell_centres
-from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.packing import padded, to_device
 from jaxrecon.analysis.problem import Problem
 from jaxrecon.analysis.quantities import named_quantities
 from jaxrecon.analysis.runs import Run, Weighted
@@ -27,6 +27,8 @@ from jaxrecon.source.sensitivity import LookUp
 _PIECE_VALUES = 2**21  # Cells x steps x samples in one call.
 _COST_VALUES = 2**25  # The same, in the cost function's matrix.
 _NUM_STARTS = 32
+
+_solve_cost = compiled(least_cost)
 
 
 def classical_methods(problem: Problem, posterior: Posterior, settings: Classical) -> xr.Dataset:
@@ -53,12 +55,10 @@ def classical_methods(problem: Problem, posterior: Posterior, settings: Classica
 
     # A cell that reaches no detection gets nothing. If the rest are too many, so do the weakest.
     cells = np.argsort(-seen.pull)[: max(_COST_VALUES // (hours.size * used.size), 1)]
-    fitted, reached = _least_cost(
-        to_device(sites[cells]), model.sensitivity, arrays[0], to_device(measured), arrays[2],
-        to_device(settings.regularisation),
-    )  # fmt: skip
+    fields = np.asarray(_many_fields(to_device(sites[cells]), model.sensitivity, arrays[0]))
+    fitted, reached = _least_cost(fields[..., used], measured[used], settings.regularisation)
     released = np.zeros(len(sites))
-    released[cells] = np.asarray(fitted).sum(1)
+    released[cells] = fitted.sum(1)
     maps = {
         "field_of_regard": seen.num_detections,
         "correlation": seen.correlation.max(1),
@@ -70,7 +70,7 @@ def classical_methods(problem: Problem, posterior: Posterior, settings: Classica
         {
             **{key: (tuple(coords), values.reshape(shape)) for key, values in maps.items()},
             "correlation_by_step": ("hour", seen.correlation.max(0)),
-            "cost_amount_by_step": ("hour", np.asarray(fitted).sum(0)),
+            "cost_amount_by_step": ("hour", fitted.sum(0)),
             "map_source": ("parameter", [float(values[0]) for values in best.scalars.values()]),
         },
         coords | {"hour": hours, "parameter": list(best.scalars)},
@@ -112,12 +112,25 @@ def _regard(sites: Array, sensitivity: LookUp, hours: Array, *samples: Array) ->
 
 
 @compiled
+def _many_fields(sites: Array, sensitivity: LookUp, hours: Array) -> Array:
+    return jax.lax.map(
+        lambda site: _fields(site[None], sensitivity, hours)[0], sites, batch_size=64
+    )
+
+
 def _least_cost(
-    sites: Array, sensitivity: LookUp, hours: Array, measured: Array, used: Array, weight: Array
-) -> tuple[Array, Array]:
-    fields = jax.lax.map(lambda site: _fields(site[None], sensitivity, hours), sites, batch_size=64)
-    released, reached = least_cost(fields.reshape(-1, used.size) * used[None], measured, weight)
-    return released.reshape(len(sites), -1), reached
+    fields: np.ndarray, measured: np.ndarray, regularisation: float
+) -> tuple[np.ndarray, bool]:
+    """The release over (cell, step). Only those that reach a detection can be above zero."""
+    released = np.zeros(fields.shape[:2])
+    useful = (fields[..., measured > 0] > 0).any(2)
+    count = int(useful.sum())
+    matrix = np.zeros((padded(count, 2, 64), measured.size))
+    matrix[:count] = fields[useful]
+    with jax.enable_x64():
+        fitted, reached = _solve_cost(matrix, measured.astype(float), np.float64(regularisation))
+    released[useful] = np.asarray(fitted)[:count]
+    return released, bool(reached)
 
 
 def _map_source(posterior: Posterior, member: int, one: SourceModel) -> Run:

@@ -22,7 +22,9 @@ from jaxrecon.source.several import SeveralSources
 
 _COUNT_STREAMS = 3
 # A spare source can hide in many thin places. Moves do not find them sooner than more draws do.
-_SEVERAL = Effort(0, efficient_rounds=5, round_size=3, least_efficiency=5e-4, may_move=False)
+_SEVERAL = Effort(
+    0, efficient_rounds=5, round_size=3 * BATCH, least_efficiency=5e-4, may_move=False
+)
 
 
 def compare_counts(

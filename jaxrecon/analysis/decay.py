@@ -60,7 +60,7 @@ def for_each_nuclide(case: Case, key: str, nuclides: list[str]) -> dict[str, Any
 
 
 def pending_half_lives(case: Case, samples: xr.Dataset, labels: xr.Dataset) -> np.ndarray | None:
-    """Each sample's, in seconds, for the decay that is still to be applied; None if there is none."""
+    """Each sample's, in seconds, for the decay that is still to be applied, if there is any."""
     nuclides = nuclides_of(samples)
     if case.source.half_life is None and nuclides == [""]:
         return None

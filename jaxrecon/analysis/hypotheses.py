@@ -81,7 +81,7 @@ def averaged(runs: Sequence[Run]) -> Run:
 def table_of(
     dim: str, verdicts: Mapping, prior: Sequence[float] | np.ndarray | None = None
 ) -> xr.Dataset:
-    """Each hypothesis's evidence, probability and summary, over `dim`. The prior is even if None."""
+    """Each hypothesis's evidence, probability and summary, over `dim`. No prior is an even one."""
     log_evidence, error, converged, summaries = zip(*verdicts.values(), strict=True)
     prior = np.ones(len(verdicts)) if prior is None else np.asarray(prior, float)
     with np.errstate(divide="ignore"):

@@ -66,6 +66,8 @@ def locate(
     if case.classical is not None:
         progress("Applying the classical methods")
         groups["classical"] = classical_methods(problem, posterior, case.classical)
+        if not groups["classical"].attrs["cost_converged"]:
+            warnings.append("The least cost was not reached. Raise classical.regularisation.")
 
     progress("Summing up")
     rng = np.random.default_rng(seed)

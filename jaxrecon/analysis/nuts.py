@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Array
 from scipy.special import expit
 
-from jaxrecon.analysis.auto import draw_directly
+from jaxrecon.analysis.auto import BATCH, draw_directly
 from jaxrecon.analysis.devices import Spread, compiled
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.runs import Run, Runner, Weighted
@@ -79,13 +79,13 @@ def bridge(posterior: np.ndarray, reference: np.ndarray) -> tuple[float, float]:
 
 
 def _weighed(runner: Runner, position: np.ndarray, num_components: int, effort: int) -> Run:
-    """q is fitted to each chain's first half, since draws that it has seen would bias the bridge."""
+    """q is fitted to each chain's first half, since draws that it has seen would bias ln Z."""
     half, dim = _NUM_DRAWS // 2, position.shape[2]
     seen = position[:, :half].reshape(-1, dim)
     mixture = _fit_mixture(runner.key(), seen, to_device(len(seen)), num_components)
     densities = _evaluate(runner.path.starting_from(mixture), position.reshape(-1, dim)).extra
     ratio = np.asarray(densities.log_ratio, float).reshape(position.shape[:2])
-    drawn = draw_directly(runner, mixture, 2 * effort).particles
+    drawn = draw_directly(runner, mixture, 2 * BATCH * effort).particles
     log_evidence, error = bridge(ratio[:, half:], drawn.log_weight.astype(float))
     particles = Weighted(
         position.reshape(-1, dim),

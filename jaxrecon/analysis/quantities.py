@@ -1,4 +1,4 @@
-"""What is reported of a run: sources under labels that the sampler's order cannot change, and ratios."""
+"""What is reported of a run: nuclides' ratios, and sources under labels of their own."""
 
 from collections.abc import Collection
 from dataclasses import replace

@@ -1,5 +1,7 @@
 """Each sample against the posterior: what was expected of it, and what leaving it out would do."""
 
+from functools import partial
+
 import equinox as eqx
 import jax
 import numpy as np
@@ -47,17 +49,17 @@ def check_samples(
     intervals = _predictive_quantiles(
         problem.model,
         {name: values[few] for name, values in errors.items()},
-        concentration[few],
+        concentration[:, few].T,
         to_device(QUANTILES),
     )
-    concentration = concentration[even, :count]
+    concentration = concentration[:count, even].T
     predicted = {
         "concentration": (("level", "sample"), np.quantile(concentration, QUANTILES, axis=0)),
         "measurement": (("level", "sample"), np.asarray(intervals)[:, :count]),
     }
 
-    left_out = _without_each(weight, log_terms[:, :count], problem.air)
-    below = np.einsum("sd,ds->s", left_out, below[:, :count])
+    left_out = _without_each(weight, log_terms[:count], problem.air)
+    below = np.einsum("sd,sd->s", left_out, below[:count])
     tail = np.where(detected, np.minimum(below, 1 - below), below).clip(0, 1)
     ess, pareto_k = 1 / np.einsum("sd,sd->s", left_out, left_out), _tail_index(left_out, weight)
     checks = {
@@ -88,15 +90,13 @@ def _broad_subset(
 
 
 def _inspected(posterior: Posterior, rows: np.ndarray) -> tuple:
-    """`_inspect` of each row under its own member's fields."""
+    """`_inspect` of each row under its own member's fields. The draws are on the last axis."""
     position, member_of = posterior.run.particles.position[rows], posterior.member_of[rows]
     first, *others = np.unique(member_of)
     found = jax.device_get(_inspect(posterior.models[first], position))
     for member in others:
         own, more = member_of == member, _inspect(posterior.models[member], position)
-        found = jax.tree.map(
-            lambda old, new, own=own: np.where(own, new.T, old.T).T, found, jax.device_get(more)
-        )
+        found = jax.tree.map(partial(np.where, own), jax.device_get(more), found)
     return found
 
 
@@ -113,32 +113,32 @@ def _inspect(model: Model, positions: Array) -> tuple:
             chance_below(one, parameters, concentration, one.samples.value),
         )
 
-    return jax.vmap(inspect)(positions)
+    return jax.vmap(inspect, out_axes=-1)(positions)
 
 
 def _without_each(weight: np.ndarray, log_terms: np.ndarray, air: np.ndarray) -> np.ndarray:
     """Weights over (sample, draw). A sample is left out with the other nuclides in its air."""
-    log_terms = log_terms.T
     if air.max() + 1 < air.size:
         joint = np.zeros((air.max() + 1, weight.size), log_terms.dtype)
         np.add.at(joint, air, log_terms)
         log_terms = joint[air]
-    log_weight = np.subtract(np.log(weight).astype(log_terms.dtype), log_terms, order="C")
-    left_out = np.exp(log_weight - log_weight.max(1, keepdims=True))
-    return left_out / left_out.sum(1, keepdims=True)
+    left_out = np.log(weight).astype(log_terms.dtype) - log_terms
+    left_out -= left_out.max(1, keepdims=True)
+    np.exp(left_out.clip(min=-50, out=left_out), out=left_out)  # Denormal numbers are slow.
+    return np.divide(left_out, left_out.sum(1, keepdims=True), out=left_out)
 
 
 def _tail_index(left_out: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Hill's estimate of the Pareto index of each row's largest weights."""
     count = 3 * int(weight.size**0.5)
-    top = np.log(np.partition(left_out, -count, axis=1)[:, -count:] + 1e-37)
+    top = np.log(np.partition(left_out, -count, axis=1)[:, -count:])
     return (top[:, 1:] - top[:, :1]).mean(1)
 
 
 def _influence(
     run: Run, rows: np.ndarray, weight: np.ndarray, left_out: np.ndarray, *, mapped: bool
 ) -> dict[str, np.ndarray]:
-    """How the posterior's mean and spread change. Of several sources, the one most changed counts."""
+    """How the posterior's mean and spread change. Of several sources, the largest change."""
 
     def change(values: np.ndarray) -> np.ndarray:
         return left_out @ (values - weight @ values).astype(left_out.dtype)

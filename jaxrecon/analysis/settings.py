@@ -181,8 +181,8 @@ class Classical:
     def __post_init__(self) -> None:
         require(self.amount is None or 0 < self.amount <= 1e25, "amount must be from 0 to 1e25.")
         require(
-            1e-5 <= self.regularisation <= 1e3,
-            f"regularisation is {self.regularisation}. Keep it from 1e-5 to 1000.",
+            1e-4 <= self.regularisation <= 1e3,
+            f"regularisation is {self.regularisation}. Keep it from 1e-4 to 1000.",
         )
 
 

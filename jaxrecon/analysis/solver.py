@@ -1,5 +1,6 @@
 """One run of a source hypothesis, by whichever method suits it, and many such runs side by side."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -54,7 +55,7 @@ class Solver:
         """Several times in every cell, up to a limit. Later rounds close in from where they hit."""
         columns, rows = self.domain.columns, self.domain.rows
         num_cells = columns.count * rows.count if columns and rows else 1
-        return int(np.clip(num_cells * min(self.domain.steps.count, 12), BATCH, 32 * BATCH))
+        return BATCH * min(math.ceil(num_cells * min(self.domain.steps.count, 12) / BATCH), 32)
 
     def solve(self, model: SourceModel, name: Name) -> Run:
         if self.method == "auto" and isinstance(model.release, ProfileRelease):

@@ -67,19 +67,18 @@ def _checked(table: Table) -> xr.Dataset:
 
 
 def _with_standard_columns(table: Table) -> Table:
-    cells = table.cells
+    cells, extra = table.cells, [name for name in table.cells if name != "height"]
     for column, others in _COLUMNS.items():
         given = [name for name in (column, *others) if name in cells]
         if given == ["time", "date"]:
             cells = cells.assign(time=cells["date"] + " " + cells["time"])
         elif given:
             cells = cells.assign(**{column: cells[given[0]]})
-        elif close := difflib.get_close_matches(column, list(cells), 1, cutoff=0.75):
+        elif close := difflib.get_close_matches(column, extra, 1, cutoff=0.75):
             # Extra columns are welcome, but a misspelt one would silently change the result.
-            if close[0] != "height":
-                raise InputError(
-                    f"{table.origin}: unknown column {close[0]!r}. Rename it {column}, or remove it."
-                )
+            raise InputError(
+                f"{table.origin}: unknown column {close[0]!r}. Rename it {column}, or remove it."
+            )
         if column not in cells and column in ("name", "lon", "lat"):
             raise InputError(f"{table.origin}: no {column} column. Give name, lon and lat.")
     return replace(table, cells=cells)

@@ -20,7 +20,7 @@ _MOST_NAMED_SITES = 12
 
 
 def plot_location(result: xr.DataTree) -> Figure:
-    """The smallest regions that hold 50, 90 and 99 % of the probability, with stations and sites."""
+    """The smallest regions that hold 50, 90 and 99 % of the probability, and the stations."""
     figure = Figure(figsize=(9, 6.5), layout="constrained")
     axes = figure.subplots()
     regions = draw_regions(axes, result)

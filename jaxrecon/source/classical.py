@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Scalar
 
 _HIGHEST = jax.lax.Precision.HIGHEST
-_MAX_ITERATIONS = 2000
+_MAX_ITERATIONS, _TOLERANCE = 5000, 1e-4
 
 
 class Regard(NamedTuple):
@@ -50,7 +50,7 @@ def least_cost(
 
     lambda is `regularisation` times the mean over the samples that any source reaches of their
     fields' squared norms. Optax's L-BFGS solves the dual problem, which has one unknown for each
-    sample and no bounds.
+    sample and no bounds. It needs float64.
     """
     import optax
 
@@ -78,13 +78,14 @@ def least_cost(
         dual, state, count, _ = carry
         value, slope = optax.value_and_grad_from_state(cost)(dual, state=state)
         move, state = solver.update(slope, state, dual, value=value, grad=slope, value_fn=cost)
-        stalled = ~(optax.tree_utils.tree_get(state, "value") < value)
-        return dual + move, state, count + 1, stalled
+        # The dual is strongly convex, so this bounds the error of S.
+        error = jnp.linalg.norm(slope / unit) / jnp.sqrt(regularisation)
+        return dual + move, state, count + 1, error <= _TOLERANCE * jnp.sqrt(2 * abs(value))
 
     start = jnp.zeros_like(measured)
-    dual, _, count, _ = jax.lax.while_loop(
+    dual, _, _, reached = jax.lax.while_loop(
         lambda carry: ~carry[3] & (carry[2] < _MAX_ITERATIONS),
         step,
         (start, solver.init(start), jnp.asarray(0), jnp.asarray(False)),
     )
-    return release(dual) * (level / scale), count < _MAX_ITERATIONS
+    return release(dual) * (level / scale), reached
