@@ -14,10 +14,21 @@ from reference_cases import data_folder, run_reference
 WEATHER = ("era40", "era_interim")
 
 
-def locate_etex(weather):
+def locate_etex(weather, release="constant"):
+    """Any other `weather` than the two is the ensemble of both."""
     folder = data_folder() / "source/etex"
     case = jaxrecon.load_case(folder / "case.toml")
-    return jaxrecon.locate(replace(case, fields=xr.load_dataarray(folder / f"{weather}.nc")))
+    fields = {name: xr.load_dataarray(folder / f"{name}.nc") for name in WEATHER}
+    source = replace(case.source, release=release)
+    return jaxrecon.locate(replace(case, fields=fields.get(weather, fields), source=source))
+
+
+def share_near_the_truth(result):
+    """Of a profile's mean amount, within 6 h of ETEX's release."""
+    amount = result["profile"]["amount"]
+    return float(
+        amount.sel(time=slice("1994-10-23T10:00:00", "1994-10-24T10:00:00")).sum() / amount.sum()
+    )
 
 
 def score_twins(results):

@@ -7,8 +7,8 @@ import pytest
 
 import jaxrecon
 from jaxrecon import InputError, Source, locate, summarise
-from jaxrecon.analysis.quantities import named_quantities
 from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.quantities import named_quantities
 from jaxrecon.analysis.runs import Run, Weighted
 from jaxrecon.simulate.network import Network
 from small_case import (
@@ -54,7 +54,7 @@ def test_the_true_number_and_places_are_found(count, tmp_path):
     rng = np.random.default_rng(count)
     network = Network.draw(rng)
     releases = sorted(network.releases(rng, count), key=lambda release: release.lon)
-    result = locate(network.case(releases, rng, count=(1, 3)))
+    result = locate(network.case(releases, rng, count=(1, count + 1)))
     found = summarise(result)
     assert found["converged"]
     assert found["counts"][str(count)]["probability"] > 0.5

@@ -204,8 +204,8 @@ def with_value(value):
             r"Xx-1 is unknown",
         ),
         (
-            small_case(small_samples().assign(nuclide=["Xe-133"] * 5 + ["Xe-135"])),
-            r"row 6 .*one nuclide",
+            small_case(small_samples().assign(nuclide=["Xe-133"] * 4 + ["Xe-135", ""])),
+            r"row 6 .*no nuclide, where other rows have Xe-133, Xe-135",
         ),
         (
             small_case(small_samples().drop(columns="uncertainty"), model_error=0.0),

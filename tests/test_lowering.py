@@ -2,25 +2,32 @@
 
 import re
 import traceback
+from dataclasses import replace
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
+import pandas as pd
 import pytest
 
-from jaxrecon import sampling
+from jaxrecon import Event, sampling
 from jaxrecon.analysis import packing
 from jaxrecon.analysis.problem import prepare
 from jaxrecon.bench import dream, sweeps
 from jaxrecon.sampling import pilot
+from jaxrecon.sampling.gradients import ascend, nuts
+from jaxrecon.sampling.product import product_of
+from jaxrecon.source import classical
+from jaxrecon.source.predictive import predictive_quantiles
 from jaxrecon.source.scan import scan_reference
+from jaxrecon.source.several import SeveralSources
 from jaxrecon.spectrum import published
 from jaxrecon.spectrum.collapsed.one_kernel import as_one_kernel
 from jaxrecon.spectrum.response import Response
 from jaxrecon.transport import PuffModel, Receptor, Winds
-from small_case import small_case
+from small_case import at, small_case, small_fields, small_samples
 
 KEY = jr.key(0, impl="philox4x32")
 # Any other custom call, such as a callback or LAPACK's, needs the host.
@@ -84,7 +91,38 @@ def test_the_source_model(model_error, release, storage, monkeypatch):
         parameters = jax.vmap(model.draw_parameters, (None, 0))(key, positions)
         return jax.vmap(model)(positions), parameters, scan_reference(model)
 
-    assert not host_uses(kernels, model, KEY, np.zeros((8, len(model.free_names))))
+    assert not host_uses(kernels, model, KEY, np.zeros((8, model.dim)))
+
+
+def test_composed_sources():
+    samples = pd.concat([small_samples().assign(nuclide=name) for name in ("Xe-133", "Xe-135")])
+    fields = small_fields().assign_attrs(decay_applied=0)
+    case = small_case(samples, fields, model_error=None, release="profile")
+    one = prepare(replace(case, event=Event(13, 42, 20, time=at(2)))).model
+    several = SeveralSources(one, one.samples.threshold, jnp.zeros(()), 2)
+    blocks = scan_reference(one, tuple(range(several.path().copies[1])))
+    path = several.path().starting_from(product_of([blocks] * 2, scan_reference(one, (0, 1))))
+    assert not host_uses(
+        sampling.anneal, KEY, path, sampling.direct_schedule(), sampling.Mover(), 8
+    )
+
+    def checks(model, positions):
+        peaks = jax.vmap(lambda start: ascend(model, start, start))(positions)
+        return peaks, predictive_quantiles(model, *jax.vmap(model.source)(positions), jnp.ones(3))
+
+    assert not host_uses(checks, one, jnp.zeros((8, one.dim)))
+
+
+def test_nuts_on_a_profile():
+    model = prepare(small_case(release="profile", lon=13, lat=42)).model
+    assert not host_uses(nuts, KEY, model.path(), jnp.zeros(model.dim), 10, 1)
+
+
+@pytest.mark.parametrize("shape", [(4, 6), (60, 6)])
+def test_the_classical_methods(shape):
+    fields, samples = jnp.ones(shape), jnp.ones(6)
+    assert not host_uses(classical.regard, fields, samples, samples > 0, samples)
+    assert not host_uses(classical.least_cost, fields, samples, jnp.ones(()))
 
 
 def test_dream():

@@ -63,7 +63,7 @@ def test_amounts_and_their_ratio(release):
     exact, case = weighed(draws, log_likelihood), two_nuclides(release=release, model_error=0.5)
     assert disagreements(summarise(locate(case)), exact) == {}
 
-    slower = replace(case, source=replace(case.source, half_life={"xe135": 12 * 3600}))
+    slower = replace(case, source=replace(case.source, half_life={"xe135": 24 * 3600}))
     assert f"mean {RATIO}" in disagreements(summarise(locate(slower)), exact)
 
 

@@ -109,8 +109,9 @@ def test_a_users_term_and_release_model():
     later = draws["start_h"] + draws["gap_h"]
     amounts = (first + 10 ** draws["log10_amount"][:, None] * overlaps(later, later + 1)) / 2
     log_likelihood = published_log_likelihood(small_samples(), concentrations(draws, amounts))
-    exact = weighed(draws, log_likelihood - ((draws["log10_amount"] - 12.8) / 0.2) ** 2 / 2)
-    terms = [Yield(jnp.asarray(12.8), jnp.asarray(0.2))]
+    others = -(((draws["log10_amount"] - 12.8) / 0.2) ** 2 + draws["gap_h"]) / 2
+    exact = weighed(draws, log_likelihood + others)
+    terms = [Yield(jnp.asarray(12.8), jnp.asarray(0.2)), lambda source: -source["gap_h"] / 2]
     found = summarise(locate(replace(small_case(), release=TwoPuffs(), terms=terms)))
     assert disagreements(found, exact) == {}
     assert "log_evidence" in disagreements(found, weighed(draws, log_likelihood))

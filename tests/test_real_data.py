@@ -3,7 +3,7 @@
 import pytest
 
 import jaxrecon
-from real_data import WEATHER, locate_etex, score_twins
+from real_data import WEATHER, locate_etex, score_twins, share_near_the_truth
 
 pytestmark = pytest.mark.usefixtures("data")
 
@@ -25,3 +25,13 @@ def test_the_hysplit_twins(tmp_path):
     assert score["inside_90"] >= 24
     assert 10 <= score["inside_50"] <= 21
     assert score["bits"] >= 3
+
+
+@pytest.mark.usefixtures("data")
+def test_the_history_of_etex():
+    result = locate_etex("era40", "profile")
+    low, median, high = 10 ** result["summary"]["quantiles"].sel(parameter="log10_amount").values
+    assert result.attrs["converged"]
+    assert 340 / 1.5 < median < 340 * 1.5
+    assert low < 340 < high
+    assert share_near_the_truth(result) > 0.7

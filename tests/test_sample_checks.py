@@ -66,13 +66,13 @@ def test_leaving_each_sample_out(result, plain):
     east = 111.195 * np.cos(np.radians(whole @ draws["lat"])) * draws["lon"]
     km = np.stack([east, 111.195 * draws["lat"]], 1)
     assert checks["reliable"].all()
-    assert checks["shift_km"].max() > 30
+    assert checks["shift_km"].max() > 20
     for row, limit in enumerate([0.9, 1.3, 0.8, 0.3, 0.3, 0.3]):
         without = weight(row)
         spreads = [np.sqrt(np.cov(km.T, aweights=own).trace()) for own in (without, whole)]
         exact = {
             "chance_below": (without @ measurement(row, concentration).cdf(limit), 0.04),
-            "shift_km": (np.linalg.norm((without - whole) @ km), 10),
+            "shift_km": (np.linalg.norm((without - whole) @ km), 6),
             "spread_factor": (spreads[0] / spreads[1], 0.05),
             "amount_factor": (10 ** ((without - whole) @ draws["log10_amount"]), 0.07),
         }

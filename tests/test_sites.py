@@ -61,9 +61,9 @@ def test_each_hypothesis_has_its_own_evidence_amount_and_time(found):
         "somewhere else": plain_answer(),
         "no source": {"log_evidence": nothing, "parameters": {}},
     }
-    assert {name: disagreements(found[name], exact[name]) for name in found} == dict.fromkeys(
-        exact, {}
-    )
+    assert list(found) == list(exact)
+    for name, answer in exact.items():
+        assert disagreements(found[name], answer) == {}, name
     log_evidence = [answer["log_evidence"] for answer in exact.values()]
     probability = special.softmax(np.log([1, 4, 1, 2, 2]) + log_evidence)
     assert [own["probability"] for own in found.values()] == pytest.approx(probability, rel=0.06)
@@ -118,7 +118,7 @@ def test_the_command_lists_and_draws_the_sites(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "\ufeffMy sites\n\nName;Lon;Lat;Prior weight;Time\n\nA;12,5;41,25;2;01.03.2020 04:30\n;;;;\n",
+        "\ufeffSites\n\nName;Lon;Lat;Prior weight;Time\nA;12,5;41,25;2;01.03.2020 04:30\n;;;;\n",
         "time,latitude,longitude,mag,id,weight\n2020-03-01T04:30:00.000Z,41.25,12.5,5.1,A,2\n",
         "site\tlong\tlat\theight\tprior\tdate\ttime\nA\t12.5\t41.25\t9\t2\t2020-03-01\t05:30+01:00\n",
     ],

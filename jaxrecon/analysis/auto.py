@@ -33,7 +33,6 @@ _MAX_ROUNDS = 30
 _MAX_ATTEMPTS = 4
 _MAX_CHAINS = 2**22
 _MEMORY = 3  # Rounds that each fit learns from, so that one unlucky round forgets no mode.
-_SD_ERROR = 0.025
 
 _fit_reference, _climb, _temper = map(compiled, (pilot.fit_reference, pilot.climb, pilot.temper))
 
@@ -41,14 +40,18 @@ _fit_reference, _climb, _temper = map(compiled, (pilot.fit_reference, pilot.clim
 class Effort(NamedTuple):
     """How much a run spends, beyond meeting its target for ln Z."""
 
-    summary_ess: float = 16_000  # For tails, quantiles and maps. With 0, sds are not checked.
+    summary_ess: float = 16_000  # For tails, quantiles and maps.
+    sd_error: float = 0.025  # The worst that is acceptable, of any parameter's sd.
     efficient_rounds: int = 4  # Of refining, before it stops.
     round_size: int = BATCH  # A run is at least two rounds.
     least_efficiency: float = 0.01  # Of direct draws, that a run's size allows for.
     may_move: bool = True  # Below that efficiency.
 
 
-FULL, BRIEF = Effort(), Effort(summary_ess=0, efficient_rounds=2, round_size=BATCH // 4)
+FULL, BRIEF = (
+    Effort(),
+    Effort(summary_ess=0, sd_error=math.inf, efficient_rounds=2, round_size=BATCH // 4),
+)
 
 
 def run_auto(
@@ -86,8 +89,7 @@ def run_auto(
         error = float(run.evidence.error)
         attempt += 1
         if attempt == _MAX_ATTEMPTS or (
-            error <= settings.error_target
-            and (not effort.summary_ess or _sd_error(run) <= _SD_ERROR)
+            error <= settings.error_target and _sd_error(run) <= effort.sd_error
         ):
             break
         # Adding chains to this run until it passed would bias it. So learn from it, and start anew.

@@ -51,7 +51,7 @@ def classical_methods(problem: Problem, posterior: Posterior, settings: Classica
     pieces = list(np.resize(sites, (-(-len(sites) // size), size, 2)))
     arrays = to_device(hours), to_device(measured / (measured.max() or 1)), to_device(used, bool)
     found = _regard(pieces, model.sensitivity, *arrays, to_device(least_seen))
-    seen = Regard(*(np.concatenate(column)[: len(sites)] for column in zip(*found, strict=True)))
+    seen = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(sites)], *found)
 
     # A cell that reaches no detection gets nothing. If the rest are too many, so do the weakest.
     cells = np.argsort(-seen.pull)[: max(_COST_VALUES // (hours.size * used.size), 1)]

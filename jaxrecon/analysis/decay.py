@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from jaxrecon.analysis.case import Case
@@ -41,8 +40,9 @@ HALF_LIVES = {
 
 def nuclides_of(samples: xr.Dataset) -> list[str]:
     """The most often detected comes first. A table that names none has the one nuclide ""."""
-    detections = pd.Series(samples["detected"].values).groupby(samples["nuclide"].values).sum()
-    return [str(name) for name in detections.sort_values(ascending=False, kind="stable").index]
+    names, nuclide = np.unique(samples["nuclide"].values, return_inverse=True)
+    detections = np.bincount(nuclide, samples["detected"].values)
+    return [str(name) for name in names[np.argsort(-detections, kind="stable")]]
 
 
 def for_each_nuclide(case: Case, key: str, nuclides: list[str]) -> dict[str, Any]:

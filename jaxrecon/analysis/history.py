@@ -21,7 +21,7 @@ def release_history(
 ) -> tuple[xr.Dataset, xr.DataArray]:
     """The summary of the rate in each step, and its equal-weight draws, which `rows` picks."""
     edges = domain.edges(every=-(-domain.steps.count // _MOST_INTERVALS))
-    draws = {name: values[rows.ravel()] for name, values in run.parameters.items()}
+    draws = jax.tree.map(lambda values: values[rows.ravel()], run.parameters)
     released = np.asarray(_released_by(release, draws, to_device(edges)), float)
     amounts = 10 ** draws["log10_amount"][:, None].astype(float) * np.diff(released).clip(min=0)
     rates = amounts / (3600 * np.diff(edges))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from jaxrecon.analysis.results import summary_of
 from jaxrecon.analysis.runs import Run, Weighted
@@ -66,7 +66,7 @@ def averaged(runs: Sequence[Run]) -> Run:
         best.acceptance,
         best.unmixed_stages,
         Evidence(
-            np.float64(logsumexp(log_evidence)) - np.log(len(runs)),
+            np.logaddexp.reduce(log_evidence) - np.log(len(runs)),
             np.linalg.norm(share * error),
             1 / (share**2 / ess).sum(),
         ),

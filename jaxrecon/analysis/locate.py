@@ -113,7 +113,9 @@ def _solve(
 
 def _attributes(case: Case, problem: Problem, sites: xr.Dataset | None) -> dict[str, object]:
     sections = ("source", "likelihood", "sampler", "event", "classical")
-    settings = {name: asdict(own) for name in sections if (own := getattr(case, name))}
+    settings: dict[str, dict] = {
+        name: asdict(own) for name in sections if (own := getattr(case, name))
+    }
     settings |= {
         "fields": problem.assumptions,
         "priors": {name: type(prior).__name__ for name, prior in case.priors.items()},

@@ -12,7 +12,7 @@ import xarray as xr
 from jaxrecon.analysis.case import Case, Fields
 from jaxrecon.analysis.decay import pending_half_lives, surviving_fractions
 from jaxrecon.analysis.domain import HOUR, Domain, find_domain
-from jaxrecon.analysis.packing import pack, padded, padded_samples, to_device
+from jaxrecon.analysis.packing import Packed, pack, padded, padded_samples, to_device
 from jaxrecon.analysis.pairing import pair
 from jaxrecon.io.errors import InputError
 from jaxrecon.io.fields import spacing
@@ -24,7 +24,7 @@ MAX_MEMBERS = 200
 
 
 class Member(NamedTuple):
-    index: np.ndarray  # Each sample's field.
+    field: np.ndarray  # Each sample's.
     labels: xr.Dataset  # Of the samples' fields, in the samples' order.
     domain: Domain
     half_lives: np.ndarray | None  # Of each sample, if decay is still to be applied.
@@ -57,10 +57,10 @@ def load_members(case: Case, samples: xr.Dataset, *, lasting: bool) -> dict[str,
                 "another nuclide too. Give fields without decay, or one for each nuclide.",
             )
             assert surviving is not None
-            packed = _shared(fields[name], index, domain, surviving, case, samples)
+            sensitivity, peak = _shared(fields[name], index, domain, surviving, case, samples)
         else:
-            packed = _packed(fields[name], index, domain, surviving, lasting)
-        members[name] = Member(index, labels[name], domain, pending, *packed)
+            sensitivity, peak = _packed(fields[name], index, domain, surviving, lasting)
+        members[name] = Member(index, labels[name], domain, pending, sensitivity, peak)
     return members
 
 
@@ -127,7 +127,7 @@ def _common_domains(case: Case, samples: xr.Dataset, labels: list[xr.Dataset]) -
 
 def _packed(
     fields: Fields, index: np.ndarray, domain: Domain, surviving: np.ndarray | None, summed: bool
-) -> tuple:
+) -> Packed:
     key = (index.tobytes(), domain, summed, None if surviving is None else surviving.tobytes())
     return fields.packed(key, lambda array: pack(array, index, domain, surviving, summed=summed))
 

@@ -17,7 +17,7 @@ from jaxrecon.sampling.mixture import fit_mixture
 from jaxrecon.sampling.weights import Evidence
 
 _NUM_CHAINS, _NUM_DRAWS = 4, 1000
-_THINNING = (1, 3, 6)  # Of each attempt.
+_RETRY_THINNING = (3, 6)
 _MAX_R_HAT, _LEAST_ESS = 1.05, 200
 _ERROR_ALLOWANCE = 5  # Times `error_target`: a bridge from few draws is far less sharp.
 _STRANDED = 15  # A chain this far below the best in mean log density is in a mode of no weight.
@@ -30,28 +30,31 @@ def run_nuts(runner: Runner, settings: Sampler, scan: Mixture) -> Run:
     runner.progress("Searching")
     found = runner.check(draw_directly(runner, scan).particles)
     starts = found.position[np.argsort(-found.log_likelihood)[:_NUM_CHAINS]]
-    for thin in _THINNING:
-        runner.progress("Sampling with NUTS")
-        items = [(runner.stream(), start) for start in starts]
-        chains = _chain(items, runner.path, to_device(thin, int))
-        position, log_density, diverged = map(np.stack, zip(*chains, strict=True))
-        runner.progress("Estimating the evidence")
-        run = _weighed(runner, position, len(scan.log_share), thin)
-        worst, evidence = float(r_hat(position).max()), run.evidence
-        run.converged = bool(
-            worst <= _MAX_R_HAT
-            and evidence.ess >= _LEAST_ESS
-            and evidence.error <= _ERROR_ALLOWANCE * settings.error_target
-        )
-        if run.converged:
-            break
-        level = log_density.mean(1)
-        stranded = (level < level.max() - _STRANDED)[:, None]
-        starts = np.where(stranded, position[level.argmax(), -_NUM_CHAINS:], position[:, -1])
-    else:
+    run, starts = _attempt(runner, settings, scan, starts, 1)
+    for thin in _RETRY_THINNING:
+        if not run.converged:
+            run, starts = _attempt(runner, settings, scan, starts, thin)
+    return runner.finish(run)
+
+
+def _attempt(
+    runner: Runner, settings: Sampler, scan: Mixture, starts: np.ndarray, thin: int
+) -> tuple[Run, np.ndarray]:
+    """Also returns where another attempt should start."""
+    runner.progress("Sampling with NUTS")
+    chains = _chain(
+        [(runner.stream(), start) for start in starts], runner.path, to_device(thin, int)
+    )
+    position, log_density, diverged = map(np.stack, zip(*chains, strict=True))
+    runner.progress("Estimating the evidence")
+    run = _weighed(runner, position, len(scan.log_share), thin)
+    worst, (_, error, ess) = float(r_hat(position).max()), run.evidence
+    allowed = _ERROR_ALLOWANCE * settings.error_target
+    if not (worst <= _MAX_R_HAT and ess >= _LEAST_ESS and error <= allowed):
+        run.converged = False
         run.warnings.append(
-            f"Not converged: NUTS ended with an R-hat of {worst:.3g}, {evidence.ess:.0f} effective "
-            f"draws and an error in ln Z of {evidence.error:.2g}. Several histories may fit. Raise "
+            f"Not converged: NUTS ended with an R-hat of {worst:.3g}, {ess:.0f} effective draws "
+            f"and an error in ln Z of {error:.2g}. Several histories may fit. Raise "
             "source.smoothing_h, or narrow source.time."
         )
     if diverged.mean() > 0.05:
@@ -59,7 +62,9 @@ def run_nuts(runner: Runner, settings: Sampler, scan: Mixture) -> Run:
             f"{diverged.mean():.0%} of the steps of NUTS diverged, so the intervals may be too "
             "narrow. Widen any bound that the posterior piles up at, or raise source.smoothing_h."
         )
-    return runner.finish(run)
+    level = log_density.mean(1)
+    stranded = (level < level.max() - _STRANDED)[:, None]
+    return run, np.where(stranded, position[level.argmax(), -_NUM_CHAINS:], position[:, -1])
 
 
 def bridge(posterior: np.ndarray, reference: np.ndarray) -> tuple[float, float]:
@@ -69,10 +74,16 @@ def bridge(posterior: np.ndarray, reference: np.ndarray) -> tuple[float, float]:
     at independent draws from q. The error is Fruehwirth-Schnatter's, with the chains' correlation.
     """
     log_evidence, size = float(np.median(posterior)), _least_ess(posterior[..., None])
+    odds = np.log(reference.size / size)
+
+    def overlaps(log_evidence: float) -> tuple[np.ndarray, np.ndarray]:
+        middle = log_evidence + odds
+        return expit(reference - middle) + 1e-300, expit(middle - posterior) + 1e-300
+
     for _ in range(100):
-        middle = log_evidence + np.log(reference.size / size)
-        forward, backward = expit(reference - middle) + 1e-300, expit(middle - posterior) + 1e-300
-        log_evidence = middle + float(np.log(forward.mean() / backward.mean()))
+        forward, backward = overlaps(log_evidence)
+        log_evidence += float(odds + np.log(forward.mean() / backward.mean()))
+    forward, backward = overlaps(log_evidence)
     variance = forward.var() / forward.mean() ** 2 / forward.size
     variance += backward.var() / backward.mean() ** 2 / _least_ess(backward[..., None])
     return log_evidence, float(variance**0.5)

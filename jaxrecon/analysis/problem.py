@@ -53,7 +53,7 @@ def prepare(case: Case) -> Problem:
     lasting = case.release.lasting if case.release else case.source.release != "instant"
     members = load_members(case, samples, lasting=lasting)
     first = next(iter(members.values()))
-    domain, air = first.domain, same_air(samples, first.index)
+    domain, air = first.domain, same_air(samples, first.field)
     peak = np.max([member.peak for member in members.values()], 0)
     warnings = _check_reach(case, samples, list(members.values()), peak)
 

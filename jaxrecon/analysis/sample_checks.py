@@ -91,7 +91,10 @@ def _broad_subset(
 
 def _inspected(posterior: Posterior, rows: np.ndarray) -> tuple:
     """`_inspect` of each row under its own member's fields. The draws are on the last axis."""
-    position, member_of = posterior.run.particles.position[rows], posterior.member_of[rows]
+    position, member_of = (
+        to_device(posterior.run.particles.position[rows]),
+        posterior.member_of[rows],
+    )
     first, *others = np.unique(member_of)
     found = jax.device_get(_inspect(posterior.models[first], position))
     for member in others:

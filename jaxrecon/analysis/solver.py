@@ -91,8 +91,7 @@ class Solver:
         """`work` of each number. One run's draws fill the cores while another one fits."""
 
         def one(number: int) -> Outcome:
-            prefix = f"{label} {number + 1} of {count}: " * (count > 1)
-            return work(replace(self, progress=lambda step: self.progress(prefix + step)), number)
+            return work(self.labelled(f"{label} {number + 1} of {count}: " * (count > 1)), number)
 
         first = one(0)  # Alone, since it compiles for them all.
         if not self.threads or count < 3:
@@ -102,6 +101,9 @@ class Solver:
             return [first, *pool.map(with_settings(one), range(1, count))]
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def labelled(self, prefix: str) -> "Solver":
+        return replace(self, progress=lambda step: self.progress(prefix + step))
 
     def _runner(self, model: Model, name: Name) -> Runner:
         return Runner(self.seed, model.path(on_cpu=on_cpu()), _parameters, self.progress, name)

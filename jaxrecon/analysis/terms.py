@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from jax.tree_util import Partial, all_leaves
 
 from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.domain import HOUR, Domain
@@ -13,7 +14,9 @@ from jaxrecon.source.model import Term
 
 
 def other_terms(case: Case, domain: Domain, latest_start_h: float) -> tuple[Term, ...]:
-    terms, event = list(case.terms), case.event
+    # A plain function becomes a pytree without leaves.
+    terms = [Partial(term) if all_leaves([term]) else term for term in case.terms]
+    event = case.event
     if event is not None and event.lon is not None:
         assert event.lat is not None and event.semi_major_km is not None
         require(
@@ -30,7 +33,7 @@ def other_terms(case: Case, domain: Domain, latest_start_h: float) -> tuple[Term
         ellipse = (event.lon, event.lat, *axes, event.strike or 0)
         terms.append(ErrorEllipse(*map(to_device, ellipse)))
     if event is not None and event.time is not None:
-        hour = (in_utc(event.time).to_datetime64() - domain.start) / HOUR
+        hour = float((in_utc(event.time).to_datetime64() - domain.start) / HOUR)
         require(
             hour < latest_start_h or hour <= 0,
             f"{case.origin}: event.time is after the latest start that the prior allows. Correct "

@@ -10,3 +10,4 @@ class Part(StrEnum):
     evidence = "evidence"
     scaling = "scaling"
     paper = "paper"
+    questions = "questions"

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from jaxrecon.analysis.locate import locate
 from jaxrecon.analysis.spectra.fit import fit_spectrum
 from jaxrecon.bench.timing import timed
+from jaxrecon.simulate.questions import question_case
 from jaxrecon.simulate.scalable import comb_spectrum, network_case
 
 
@@ -16,6 +18,11 @@ def whole_locate(quick: bool, num_samples: int, num_cells: int, step: str = "1h"
     case = network_case(num_samples, num_cells, step)
     sizes = {"samples": num_samples, "cells": num_cells, "step": step}
     return sizes | _whole(lambda seed: locate(case, seed=seed), quick)
+
+
+def question(quick: bool, name: str) -> dict[str, Any]:
+    case = question_case(name, np.random.default_rng(0)).case
+    return _whole(lambda seed: locate(case, seed=seed), quick)
 
 
 def whole_fit(quick: bool, num_channels: int) -> dict[str, Any]:

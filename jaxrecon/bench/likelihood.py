@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import xarray as xr
 from jaxtyping import Array
 
 from jaxrecon.analysis.case import Case, Fields
@@ -27,7 +28,7 @@ def evaluations(
     ).model
     size = 2**15 if on_cpu() else 2**20
     rounds, rng = max(400 // num_samples, 1), np.random.default_rng(0)
-    shape, lanes = (rounds, size, len(model.free_names)), range(num_lanes())
+    shape, lanes = (rounds, size, model.dim), range(num_lanes())
     models = [on_lane(lane, model) for lane in lanes]
     points = [on_lane(lane, list(rng.standard_normal(shape, np.float32))) for lane in lanes]
 
@@ -53,5 +54,5 @@ def log_likelihoods(model: SourceModel, positions: Array) -> Array:
 def _case(num_samples: int, num_cells: int) -> Case:
     """Both error models use one packed copy of the fields."""
     case = network_case(num_samples, num_cells)
-    assert not isinstance(case.fields, Fields)
+    assert isinstance(case.fields, xr.DataArray)
     return replace(case, fields=Fields(case.fields))

@@ -32,6 +32,7 @@ class Row(NamedTuple):
 def plan(only: Collection[Part] = (), quick: bool = False) -> list[Row]:
     """A quick run leaves out the parts that have no quick row, unless they are asked for."""
     rows = [*_likelihood(), *_dream(), *_gibbs(), *_evidence(), *_scaling(), _paper()]
+    rows += _questions() if Part.questions in only else []  # They would double the whole.
     whole = set(only) - {row.part for row in rows if row.quick}
     return [
         row
@@ -113,3 +114,11 @@ def _scaling() -> list[Row]:
 def _paper() -> Row:
     arguments = {"num_samples": 11, "num_cells": 251 * 161, "step": "15min"}
     return Row(Part.paper, "locate, 0.1 degrees, 15 min", "calls.whole_locate", arguments)
+
+
+def _questions() -> list[Row]:
+    names = (
+        *("one source", "50 sites", "10 members", "3 nuclides", "an event", "1 to 3 sources"),
+        *("profile, known site", "profile, 3 segments", "classical methods"),
+    )
+    return [Row(Part.questions, name, "calls.question", {"name": name}) for name in names]

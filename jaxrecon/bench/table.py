@@ -12,6 +12,7 @@ _TITLES = {
     Part.evidence: "Time to an error of 0.05 in ln Z: seconds x mean squared error / 0.05^2",
     Part.scaling: "Whole calls at 1 and 10 times the size (target: 12 times the time and memory)",
     Part.paper: "11 samples, 25 x 16 degrees and 4 days, with packing (target: 20 s and 4000 MB)",
+    Part.questions: "Whole calls on 144 samples with a constant release, the fields being packed",
 }
 _HEADINGS = {
     "evaluations_per_s": "evaluations/s",

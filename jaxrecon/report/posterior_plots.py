@@ -75,7 +75,7 @@ def plot_fit(result: xr.DataTree) -> Figure:
             median[rows], measured[rows], xerr=spread, fmt=style, color=colour, lw=0.7, label=name,
             ms=5 if few else 3, alpha=1 if few else 0.4,
         )  # fmt: skip
-    if "checks" in result and (rows := result["checks"]["outlier"].values.astype(bool)).any():
+    if "checks" in result and (rows := np.asarray(result["checks"]["outlier"], bool)).any():
         axes.plot(
             median[rows],
             measured[rows],

@@ -20,7 +20,7 @@ def sample_names(result: xr.DataTree) -> np.ndarray:
 
 
 def outliers(result: xr.DataTree) -> list[str]:
-    return sample_names(result)[result["checks"]["outlier"].values.astype(bool)].tolist()
+    return sample_names(result)[np.asarray(result["checks"]["outlier"], bool)].tolist()
 
 
 def samples_in_words(result: xr.DataTree) -> Table:
@@ -29,7 +29,7 @@ def samples_in_words(result: xr.DataTree) -> Table:
         {name: array.values for name, array in result[group].data_vars.items()}
         for group in ("observed_data", "checks")
     )
-    names, (low, _, high) = sample_names(result), result["predicted"]["measurement"].values
+    names, (low, _, high) = sample_names(result), np.asarray(result["predicted"]["measurement"])
     columns = {"Amount, times": ("amount_factor", "{:.2f}")}
     influence = abs(np.log(checks["amount_factor"]))
     if "shift_km" in checks:

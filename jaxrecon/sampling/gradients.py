@@ -58,7 +58,7 @@ def ascend(
             lambda *both: jnp.where(height > best[1], *both), (position, height), best
         )
         move, state = optimiser.update(jnp.nan_to_num(-slope * scale), state)
-        return (position + scale * move, state, best), None
+        return (position + scale * jnp.asarray(move), state, best), None
 
     first = (start, optimiser.init(start), (start, jnp.asarray(-jnp.inf, start.dtype)))
     return jax.lax.scan(step, first, length=_NUM_ASCENT_STEPS)[0][2]

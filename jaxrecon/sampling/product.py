@@ -61,5 +61,5 @@ def product_of(blocks: Sequence[Mixture], rest: Mixture | None) -> Product:
         log_share += np.log((1 - _ROAMING_SHARE) / (1 - np.exp(log_share[least])))
         log_share[least], mean[:, least] = np.log(_ROAMING_SHARE), 0
         factor[..., least], whitener[..., least] = PRIOR_SCALE * identity, identity / PRIOR_SCALE
-        roaming.append((log_share, mean, factor, whitener))
-    return Product(Mixture(*map(np.stack, zip(*roaming, strict=True))), rest)
+        roaming.append(Mixture._make((log_share, mean, factor, whitener)))
+    return Product(jax.tree.map(lambda *leaves: np.stack(leaves), *roaming), rest)

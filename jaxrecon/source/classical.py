@@ -79,7 +79,7 @@ def least_cost(
         value, slope = optax.value_and_grad_from_state(cost)(dual, state=state)
         move, state = solver.update(slope, state, dual, value=value, grad=slope, value_fn=cost)
         # The dual is strongly convex, so this bounds the error of S.
-        error = jnp.linalg.norm(slope / unit) / jnp.sqrt(regularisation)
+        error = jnp.linalg.norm(jnp.asarray(slope) / unit) / jnp.sqrt(regularisation)
         return dual + move, state, count + 1, error <= _TOLERANCE * jnp.sqrt(2 * abs(value))
 
     start = jnp.zeros_like(measured)

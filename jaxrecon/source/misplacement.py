@@ -87,4 +87,4 @@ class Misplacement(eqx.Module):
 
     def _degrees(self, source: Parameters) -> Scalar:
         middle = source["start_h"] + source.get("duration_h", 0.0) / 2
-        return self.km_per_hour * jnp.maximum(self.detection_hour - middle, 0) / KM_PER_DEGREE
+        return jnp.maximum(self.detection_hour - middle, 0) * self.km_per_hour / KM_PER_DEGREE

@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 import equinox as eqx
 import jax.numpy as jnp
 from jax.scipy.special import ndtr, ndtri
-from jaxtyping import Array, Float, Scalar, ScalarLike
+from jaxtyping import Array, Float, Scalar
 
 
 @runtime_checkable
@@ -20,8 +20,8 @@ class Marginal(Protocol):
 class Uniform(eqx.Module):
     """Also the Jeffreys prior of Eq. 14, when the parameter is a logarithm."""
 
-    low: ScalarLike
-    high: ScalarLike
+    low: Scalar | float
+    high: Scalar | float
 
     def quantile(self, level: Scalar) -> Scalar:
         return self.low + level * (self.high - self.low)
@@ -48,8 +48,8 @@ class Latitude(eqx.Module):
 
 
 class LogNormal(eqx.Module):
-    median: ScalarLike
-    sigma: ScalarLike
+    median: Scalar | float
+    sigma: Scalar | float
 
     def quantile(self, level: Scalar) -> Scalar:
         return self.median * jnp.exp(self.sigma * ndtri(jnp.clip(level, 1e-30, 1 - 1e-7)))
