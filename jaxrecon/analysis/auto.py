@@ -48,10 +48,9 @@ class Effort(NamedTuple):
     may_move: bool = True  # Below that efficiency.
 
 
-FULL, BRIEF = (
-    Effort(),
-    Effort(summary_ess=0, sd_error=math.inf, efficient_rounds=2, round_size=BATCH // 4),
-)
+FULL = Effort()
+# For a row in a table. Moves cost hundreds of draws each, and seldom gain that in few dimensions.
+BRIEF = Effort(0, math.inf, 2, round_size=BATCH // 4, least_efficiency=2e-3, may_move=False)
 
 
 def run_auto(
@@ -95,12 +94,10 @@ def run_auto(
         # Adding chains to this run until it passed would bias it. So learn from it, and start anew.
         history.append(_thin(runner, run.particles))
         mixture = _fit(runner, history)
-        wanted_ess *= 1.5
+        wanted_ess *= 1.5 if effort.may_move else 4
         if error > settings.error_target:
             num_moves *= 1 + (moving and settings.num_moves is None)
             moving |= attempt > 1 and settings.num_stages is None and effort.may_move
-            if not effort.may_move:
-                efficiency = min(efficiency, run.particles.ess / run.particles.log_weight.size)
 
     if error > settings.error_target:
         run.converged = False

@@ -23,9 +23,7 @@ from jaxrecon.source.several import SeveralSources
 
 _COUNT_STREAMS = 3
 # A spare source can hide in many thin places. Moves do not find them sooner than more draws do.
-_SEVERAL = BRIEF._replace(
-    efficient_rounds=5, round_size=3 * BATCH, least_efficiency=5e-4, may_move=False
-)
+_SEVERAL = BRIEF._replace(efficient_rounds=5, round_size=3 * BATCH, least_efficiency=5e-4)
 _REPORTED = _SEVERAL._replace(summary_ess=4000, efficient_rounds=2, least_efficiency=2e-3)
 
 

@@ -14,6 +14,9 @@ from jaxrecon.source.priors import is_free
 from jaxrecon.source.releases import Parameters, Priors, Release
 from jaxrecon.source.sensitivity import KM_PER_DEGREE, Site
 
+# Of sampled shifts, the farthest are cut. Any site could otherwise borrow the true one's plume.
+_CUT_SHARE = 0.01
+
 
 class Misplacement(eqx.Module):
     """The true source lies off the one that the fields point to, the more so the longer the travel.
@@ -41,8 +44,10 @@ class Misplacement(eqx.Module):
     def apparent_site(self, source: Parameters, shift: Float[Array, "2"]) -> Site:
         """Where the fields point to. `shift` is standard normal, and is stretched to Student-t."""
         assert self.region is not None
-        quarter = jnp.clip((shift**2).sum() / 4, 1e-6, 20)
-        east, north = self._degrees(source) * jnp.sqrt(jnp.expm1(quarter) / quarter) * shift
+        square = jnp.maximum((shift**2).sum(), 1e-6)
+        log_beyond = jnp.log1p((1 - _CUT_SHARE) * jnp.expm1(-square / 2))
+        stretch = jnp.sqrt(4 * jnp.expm1(-log_beyond / 2) / square)
+        east, north = self._degrees(source) * stretch * shift
         (west_end, east_end), (south_end, north_end) = self.region
         lon = source["lon"] + east / jnp.cos(jnp.radians(source["lat"]))
         lon = jnp.where(east_end - west_end < 360, lon, west_end + (lon - west_end) % 360)
