@@ -96,3 +96,9 @@ def test_a_known_site_with_more_samples_than_steps(tmp_path):
         result["classical"]["cost_amount_by_step"], exact, atol=2e-3 * exact.sum()
     )
     assert "report.html" in jaxrecon.save(result, tmp_path)
+
+
+def test_the_map_of_a_lasting_release_is_not_the_corner_of_its_prior():
+    case = small_case(model_error=None, release="constant")
+    found = summarise(locate(replace(case, classical=Classical())))
+    assert found["map_source"]["log10_amount"] > found["parameters"]["log10_amount"]["quantiles"][0]

@@ -18,6 +18,7 @@ from small_case import (
     prior_draws,
     published_log_likelihood,
     small_case,
+    small_fields,
     small_samples,
     uniform_draws,
     weighed,
@@ -46,7 +47,10 @@ def test_the_evidence_of_each_number():
 
     known = locate(small_case(model_error=1.0, count=2))
     assert list(summarise(known)["counts"]) == ["2"]
-    assert abs(known["maps"]["location_probability"].values - exact["2"]["map"]).sum() < 0.12
+    assert known.attrs["ess"] > 2000
+    # By rows and by columns, since the quadrature is too noisy for single cells.
+    error = known["maps"]["location_probability"].values - exact["2"]["map"]
+    assert max(abs(error.sum(0)).sum(), abs(error.sum(1)).sum()) < 0.07
 
 
 @pytest.mark.parametrize("count", [1, 2])
@@ -86,3 +90,19 @@ def test_summaries_do_not_depend_on_the_samplers_labels():
 def test_too_many_sources_are_refused():
     with pytest.raises(InputError, match=r"count is \(1, 4\). Keep it from 1 to 3"):
         Source(count=(1, 4))
+
+
+def test_what_cannot_show_is_ruled_out_and_members_keep_their_weights():
+    fields = {"usual": small_fields(), "weak": small_fields() / 30, "blind": small_fields() * 0}
+    case = small_case(small_samples()[:1], fields, model_error=1.0, count=(1, 2))
+    found = summarise(locate(case))
+    assert found["counts"]["2"]["log_evidence"] is None
+    assert found["members"]["blind"]["probability"] == 0
+    source, exact = prior_draws(uniform_draws(4)), []
+    for name in ("usual", "weak"):
+        seen = concentrations(*source, fields[name])[:, :1]
+        likelihood = np.exp(published_log_likelihood(small_samples()[:1], seen, 1.0))
+        exact.append((likelihood * (seen[:, 0] > 0.45)).mean())
+    assert found["members"]["weak"]["probability"] == pytest.approx(exact[1] / sum(exact), rel=0.05)
+    with pytest.raises(InputError, match="No 2 sources from the prior each show"):
+        locate(replace(case, source=replace(case.source, count=2)))

@@ -214,6 +214,9 @@ def test_warnings(result):
     assert "log10_amount piles up at the prior's upper bound" in warnings_of(
         small_case(amount=(1e10, 8e11))
     )
+    assert "duration_h piles up at the prior's upper bound" in warnings_of(
+        small_case(release="constant", duration_h=(0, 4), rate=(1e6, 8e7), p_h1=0.7)
+    )
     assert "explains no detection" in warnings_of(small_case(amount=(1e6, 1e8)))
     fields = small_fields()
     fields[[1, 5]] = 0

@@ -99,7 +99,7 @@ def test_composed_sources():
     fields = small_fields().assign_attrs(decay_applied=0)
     case = small_case(samples, fields, model_error=None, release="profile")
     one = prepare(replace(case, event=Event(13, 42, 20, time=at(2)))).model
-    several = SeveralSources(one, one.samples.threshold, jnp.zeros(()), 2)
+    several = SeveralSources(one, one.samples.threshold, 2)
     blocks = scan_reference(one, tuple(range(several.path().copies[1])))
     path = several.path().starting_from(product_of([blocks] * 2, scan_reference(one, (0, 1))))
     assert not host_uses(

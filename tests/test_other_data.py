@@ -11,6 +11,7 @@ from scipy import stats
 
 import jaxrecon
 from jaxrecon import Event, InputError, locate, summarise
+from jaxrecon.analysis.problem import prepare
 from jaxrecon.source import Release, Uniform
 from small_case import (
     HOURS,
@@ -130,3 +131,21 @@ def test_a_users_term_and_release_model():
 def test_bad_events(event, message):
     with pytest.raises(InputError, match=message):
         locate(replace(small_case(), event=Event(**event)))
+
+
+def test_a_users_release_may_outlast_the_prior():
+    model = prepare(replace(small_case(time=at(3), lon=13, lat=42), release=TwoPuffs())).model
+    source, found = model.source(jnp.zeros(2))
+    amounts = 10 ** float(source["log10_amount"]) * np.array([[0, 0, 0, 2, 0, 1, 1, *[0] * 5]]) / 4
+    np.testing.assert_allclose(
+        found[:6], concentrations({"lon": 13, "lat": 42}, amounts)[0], rtol=1e-4
+    )
+
+
+def test_bad_terms():
+    for term, message in {
+        (lambda source: source["longitude"]): "asks for the parameter 'longitude'. Use lat, ",
+        (lambda source: source["lon"] * jnp.ones(2)): r"shape \(2,\)",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            prepare(replace(small_case(), terms=[term]))

@@ -125,3 +125,12 @@ def test_a_rate_bounds_a_profiles_amount():
 def test_keys_that_would_have_no_effect_are_refused(source, message):
     with pytest.raises(InputError, match=message):
         locate(small_case(release="profile", **source))
+
+
+def test_an_amount_that_presses_on_its_bound_converges_and_says_so():
+    found = summarise(
+        locate(small_case(release="profile", smoothing_h=3, amount=(1e10, 1e12), **SITE))
+    )
+    assert found["converged"]
+    assert "log10_amount piles up at the prior's upper bound" in " ".join(found["warnings"])
+    assert "diverged" not in " ".join(found["warnings"])

@@ -21,6 +21,7 @@ from small_case import (
     prior_draws,
     published_log_likelihood,
     small_case,
+    small_fields,
     small_samples,
     uniform_draws,
     weighed,
@@ -149,7 +150,26 @@ def test_bad_sites_are_named(change, message):
 def test_what_sites_cannot_go_with():
     with pytest.raises(InputError, match="unknown column 'wieght'"):
         locate(replace(small_case(), sites=SITES.rename(columns={"weight": "wieght"})))
+    with pytest.raises(InputError, match=r"unknown column 'start_date'\. Rename it time"):
+        locate(replace(small_case(), sites=SITES.rename(columns={"time": "Start date"})))
     with pytest.raises(InputError, match="sites need gridded fields"):
         locate(replace(small_case(lon=12, lat=42), sites=SITES))
     with pytest.raises(InputError, match="a case with sites has one source"):
         locate(replace(small_case(count=2), sites=SITES))
+
+
+def test_a_site_with_nothing_left_to_infer():
+    found = summarise(locate(replace(small_case(time=at(4), amount=2e12), sites=SITES)))["sites"]
+    concentration = concentrations({"lon": 12.6, "lat": 41.7}, 2e12 * np.eye(HOURS)[[4]])
+    exact = published_log_likelihood(small_samples(), concentration)
+    assert found["Near"]["log_evidence"] == pytest.approx(exact[0], abs=1e-3)
+    assert found["Late"]["log_evidence"] is None
+
+
+def test_a_sites_time_allows_for_the_transports_error_in_time():
+    """Fields that point to one hour, and a site that cannot have released until just after it."""
+    fields = small_fields().where(small_fields().time == at(4.5), 0)
+    case = small_case(fields=fields, model_error=None)
+    sites = SITES[:2].assign(lon=12.6, lat=41.7, time=[at(4), at(5.2)])
+    prompt, late = locate(replace(case, sites=sites))["sites"]["log_evidence"].values[:2]
+    assert -2.5 < late - prompt < -0.3

@@ -46,6 +46,7 @@ class Effort(NamedTuple):
     round_size: int = BATCH  # A run is at least two rounds.
     least_efficiency: float = 0.01  # Of direct draws, that a run's size allows for.
     may_move: bool = True  # Below that efficiency.
+    least_ess: float = 0  # That a run must reach, or be tried again.
 
 
 FULL = Effort()
@@ -88,7 +89,9 @@ def run_auto(
         error = float(run.evidence.error)
         attempt += 1
         if attempt == _MAX_ATTEMPTS or (
-            error <= settings.error_target and _sd_error(run) <= effort.sd_error
+            error <= settings.error_target
+            and run.particles.ess >= effort.least_ess
+            and _sd_error(run) <= effort.sd_error
         ):
             break
         # Adding chains to this run until it passed would bias it. So learn from it, and start anew.

@@ -87,7 +87,7 @@ def classical_methods(problem: Problem, posterior: Posterior, settings: Classica
 
 
 def _largest_amount(problem: Problem, model: SourceModel) -> float:
-    largest = 10 ** problem.bounds[model.strengths[0]][1]
+    largest = 10 ** float(model.priors[model.strengths[0]].quantile(to_device(1)))
     if model.release.strength == "log10_rate":
         return largest * 3600 * min(problem.bounds["duration_h"][1], problem.domain.hours)
     return largest

@@ -9,14 +9,16 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Array
 
-from jaxrecon.analysis.auto import BATCH, BRIEF, FULL, Effort
+from jaxrecon.analysis.auto import BATCH, BRIEF, FULL
 from jaxrecon.analysis.devices import stacked
-from jaxrecon.analysis.hypotheses import Posterior, Verdict, averaged, table_of
+from jaxrecon.analysis.hypotheses import Posterior, Verdict, averaged, table_of, unless_ruled_out
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.quantities import named_quantities
 from jaxrecon.analysis.runs import Run
-from jaxrecon.analysis.solver import Name, Solver, scan_of, without_samples
+from jaxrecon.analysis.settings import require
+from jaxrecon.analysis.solver import Solver, scan_of, without_samples
 from jaxrecon.sampling import Mixture, Product
+from jaxrecon.sampling.weights import Evidence
 from jaxrecon.source.model import SourceModel
 from jaxrecon.source.samples import Samples
 from jaxrecon.source.several import SeveralSources
@@ -24,13 +26,15 @@ from jaxrecon.source.several import SeveralSources
 _COUNT_STREAMS = 3
 # A spare source can hide in many thin places. Moves do not find them sooner than more draws do.
 _SEVERAL = BRIEF._replace(efficient_rounds=5, round_size=3 * BATCH, least_efficiency=5e-4)
-_REPORTED = _SEVERAL._replace(summary_ess=4000, efficient_rounds=2, least_efficiency=2e-3)
+_REPORTED = _SEVERAL._replace(
+    summary_ess=4000, efficient_rounds=2, least_efficiency=2e-3, least_ess=2000
+)
 
 
 class _Rung(NamedTuple):
     model: SeveralSources
     run: Run
-    seen_error: float  # Of the model's `log_seen`.
+    blind: Run  # Without the samples: its evidence is the share of the prior that the cut keeps.
 
 
 def compare_counts(
@@ -41,23 +45,24 @@ def compare_counts(
         "Member", lambda own, member: _ladder(own, models[member], member, max(counts)), len(models)
     )
     rungs = {count: [ladder[count - 1] for ladder in ladders] for count in counts}
-    runs = {count: averaged([rung.run for rung in own]) for count, own in rungs.items()}
+    runs = {count: averaged(_normalised(own)) for count, own in rungs.items()}
     best = max(counts, key=lambda count: runs[count].evidence.log_evidence)
+    require(
+        bool(runs[best].parameters),
+        f"No {min(counts)} sources from the prior each show in a sample of their own. Lower "
+        "source.count, or widen the prior.",
+    )
+    level = max(rung.run.evidence.log_evidence for rung in rungs[best])
 
-    def polished(own: Solver, member: int) -> Run:
-        rung = rungs[best][member]
-        weighs = rung.run.evidence.log_evidence > runs[best].evidence.log_evidence - 3
-        if (
-            not weighs
-            or rung.run.reference is None
-            or rung.run.evidence.ess > _REPORTED.summary_ess
-        ):
-            return rung.run
-        scan = rung.run.reference, _REPORTED.round_size
-        name = (_COUNT_STREAMS, member, best, 2)
-        return _sampled(own, rung.model, rung.seen_error, name, scan, _REPORTED).run
+    def polished(own: Solver, member: int) -> _Rung:
+        model, run, blind = rung = rungs[best][member]
+        enough = run.evidence.ess > _REPORTED.summary_ess or run.evidence.log_evidence < level - 3
+        if enough or run.reference is None:
+            return rung
+        name, scan = (_COUNT_STREAMS, member, best, 2), (run.reference, _REPORTED.round_size)
+        return _Rung(model, _for(own, best).anneal(model, name, [scan], _REPORTED), blind)
 
-    members = solver.each("Member", polished, len(models))
+    members = _normalised(solver.each("Member", polished, len(models)))
     runs[best] = averaged(members)
     runs = {count: named_quantities(run, models[0]) for count, run in runs.items()}
     table = table_of("count", {count: Verdict.of(run) for count, run in runs.items()})
@@ -71,36 +76,42 @@ def _ladder(solver: Solver, one: SourceModel, member: int, most: int) -> list[_R
     )
     ladder, found = [], []
     for count in range(1, most + 1):
-        name = (_COUNT_STREAMS, member, count)
-        blind = SeveralSources(without_samples(one), _margin(one.samples), to_device(0), count)
-        anywhere = Product(stacked([scan] * count), rest)
-        seen = _for(solver, count).anneal(blind, (*name, 0), [(anywhere, BATCH)], BRIEF).evidence
-        model = replace(blind, one=one, log_seen=to_device(seen.log_evidence))
-        start = Product(stacked([*found, scan]), rest), count * solver.scan_size
-        effort = _SEVERAL if count > 1 else FULL
-        ladder.append(_sampled(solver, model, seen.error, (*name, 1), start, effort))
-        if isinstance(reference := ladder[-1].run.reference, Product):
-            found = [Mixture(*block) for block in zip(*reference.blocks, strict=True)]
+        name, anneal = (_COUNT_STREAMS, member, count), _for(solver, count).anneal
+        model = SeveralSources(one, _margin(one.samples), count)
+        anywhere = [(Product(stacked([scan] * count), rest), BATCH)]
+        unseen = replace(model, one=without_samples(one))
+        blind = unless_ruled_out(anneal, unseen, (*name, 0), anywhere, BRIEF)
+        start = Product(stacked([*found, *[scan] * (count - len(found))]), rest)
+        scans, effort = [(start, count * solver.scan_size)], _SEVERAL if count > 1 else FULL
+        run = (
+            unless_ruled_out(anneal, model, (*name, 1), scans, effort)
+            if blind.parameters
+            else blind
+        )
+        ladder.append(_Rung(model, run, blind))
+        if isinstance(run.reference, Product):
+            found = [Mixture(*block) for block in zip(*run.reference.blocks, strict=True)]
     return ladder
 
 
-def _sampled(
-    solver: Solver,
-    model: SeveralSources,
-    seen_error: float,
-    name: Name,
-    scan: tuple,
-    effort: Effort,
-) -> _Rung:
-    settings = replace(
-        solver.settings, error_target=min(solver.settings.error_target * model.count, 1)
-    )
-    run = replace(_for(solver, model.count), settings=settings).anneal(model, name, [scan], effort)
-    run.estimate = run.evidence._replace(error=np.hypot(run.evidence.error, seen_error))
-    return _Rung(model, run, seen_error)
+def _normalised(rungs: Sequence[_Rung]) -> list[Run]:
+    """By the members' mean share. Each one's own would reward those under which little shows."""
+    log_share, share_error, _ = averaged([rung.blind for rung in rungs]).evidence
+
+    def normalised(run: Run) -> Run:
+        log_evidence, error, ess = run.evidence
+        return replace(
+            run,
+            particles=run.particles._replace(log_weight=run.particles.log_weight - log_share),
+            estimate=Evidence(log_evidence - log_share, np.hypot(error, share_error), ess),
+        )
+
+    return [normalised(rung.run) if rung.run.parameters else rung.run for rung in rungs]
 
 
 def _for(solver: Solver, count: int) -> Solver:
+    target = min(solver.settings.error_target * count, 1)
+    solver = replace(solver, settings=replace(solver.settings, error_target=target))
     return solver.labelled(f"{count} source{'s' * (count > 1)}: ")
 
 

@@ -1,6 +1,6 @@
 """The prior's extent in space and time, and the part of the fields that it needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -66,10 +66,15 @@ class Domain:
         lon = self.wrapped(lon)
         return (abs(lon - lon.clip(*self.lon)) < 1e-6) & (abs(lat - lat.clip(*self.lat)) < 1e-6)
 
+    def through_the_end(self, labels: xr.Dataset) -> "Domain":
+        """With every later step of the fields, for a release that may outlast the prior."""
+        count = labels.sizes["time"] - self.steps.first
+        return replace(self, steps=replace(self.steps, count=count))
+
     def edges(self, every: int = 1) -> np.ndarray:
         """Of the prior's steps, in hours, with `every` so many joined."""
         inner = self.steps.coordinates[every::every]
-        return np.concatenate([[0], inner, [self.hours]])
+        return np.concatenate([[0], inner[inner < self.hours], [self.hours]])
 
 
 def find_domain(source: Source, samples: xr.Dataset, labels: xr.Dataset, origin: str) -> Domain:

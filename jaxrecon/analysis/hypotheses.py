@@ -1,6 +1,6 @@
 """Hypotheses weighed by their evidence: averaged into one posterior, or set out in a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import xarray as xr
 from scipy.special import softmax
 
 from jaxrecon.analysis.results import summary_of
-from jaxrecon.analysis.runs import Run, Weighted
+from jaxrecon.analysis.runs import Run, Weighted, ZeroLikelihoodError
 from jaxrecon.analysis.solver import Model
 from jaxrecon.io.errors import listing
 from jaxrecon.sampling.weights import Evidence
@@ -17,17 +17,18 @@ _NEGLIGIBLE = 1e-5  # A probability so small that a rough ln Z changes no answer
 
 
 class Verdict(NamedTuple):
-    """What a table keeps of a run. The default is a hypothesis that the data rule out."""
+    """What a table keeps of a run."""
 
-    log_evidence: float = -np.inf
-    error: float = 0.0
-    converged: bool = True
-    summary: xr.Dataset | None = None
+    log_evidence: float
+    error: float
+    converged: bool
+    summary: xr.Dataset | None
 
     @staticmethod
     def of(run: Run) -> "Verdict":
         log_evidence, error, _ = run.evidence
-        return Verdict(float(log_evidence), float(error), run.converged, summary_of(run))
+        summary = summary_of(run) if run.parameters else None
+        return Verdict(float(log_evidence), float(error), run.converged, summary)
 
 
 class Posterior(NamedTuple):
@@ -48,14 +49,31 @@ class Posterior(NamedTuple):
         return int(np.argmax([run.evidence.log_evidence for run in self.members]))
 
 
+def ruled_out() -> Run:
+    """The run of a hypothesis whose evidence is zero."""
+    nothing = Weighted(np.zeros((0, 0)), np.zeros(0), np.zeros(0))
+    return Run(nothing, 1, np.nan, 0, Evidence(-np.inf, 0.0, 0.0))
+
+
+def unless_ruled_out(solve: Callable[..., Run], *arguments: object) -> Run:
+    try:
+        return solve(*arguments)
+    except ZeroLikelihoodError:
+        return ruled_out()
+
+
 def averaged(runs: Sequence[Run]) -> Run:
     """Runs of equal prior probability as one, whose mean weight is their mean evidence."""
-    if len(runs) == 1:
+    count, possible = len(runs), [run for run in runs if run.parameters]
+    if count == 1 or not possible:
         return runs[0]
+    runs = possible
     log_evidence, error, ess = np.transpose([run.evidence for run in runs]).astype(float)
     share, sizes = softmax(log_evidence), np.array([run.particles.log_weight.size for run in runs])
     parts = [
-        run.particles._replace(log_weight=run.particles.log_weight + np.log(sizes.mean() / size))
+        run.particles._replace(
+            log_weight=run.particles.log_weight + np.log(sizes.sum() / count / size)
+        )
         for run, size in zip(runs, sizes, strict=True)
     ]
     mattering = [run for run, own in zip(runs, share, strict=True) if own > _NEGLIGIBLE]
@@ -66,7 +84,7 @@ def averaged(runs: Sequence[Run]) -> Run:
         best.acceptance,
         best.unmixed_stages,
         Evidence(
-            np.logaddexp.reduce(log_evidence) - np.log(len(runs)),
+            np.logaddexp.reduce(log_evidence) - np.log(count),
             np.linalg.norm(share * error),
             1 / (share**2 / ess).sum(),
         ),

@@ -73,7 +73,7 @@ def locate(
     rng = np.random.default_rng(seed)
     rows = equal_weight_rows(run, rng)
     checks, doubts = check_samples(problem, posterior, rng)
-    warnings += pressed_bounds(problem, {name: own[rows] for name, own in run.scalars.items()})
+    warnings += pressed_bounds(problem, run)
     draws, release = {}, problem.model.release
     if isinstance(release, ProfileRelease | SegmentedRelease):
         groups["profile"], draws["rate"] = release_history(release, run, rows, problem.domain)

@@ -48,6 +48,7 @@ def load_members(case: Case, samples: xr.Dataset, *, lasting: bool) -> dict[str,
     members = {}
     for name, domain, pending in zip(fields, domains, half_lives, strict=True):
         index = indices[name]
+        domain = domain.through_the_end(labels[name]) if case.release else domain
         surviving = None if pending is None else surviving_fractions(pending, samples, domain)
         if (shared := pd.Index(index).duplicated()).any():
             refuse_samples(
@@ -147,7 +148,9 @@ def _shared(
     table = np.zeros(shape, np.float32)
     table[: domain.steps.count, nuclide, field] = surviving.T
     entry = np.pad(nuclide * shape[2] + field, (0, padded_samples(index.size) - index.size))
-    longest = (case.source.bounds("duration_h") or (0, domain.hours))[1]
-    most_steps = min(padded(math.ceil(longest / domain.steps.step) + 1, 4, 2), shape[0])
+    longest = (case.source.bounds("duration_h") or (0, math.inf))[1]
+    most_steps = min(
+        padded(math.ceil(min(longest / domain.steps.step, shape[0])) + 1, 4, 2), shape[0]
+    )
     shared = SharedFields(stored, to_device(table), to_device(entry, int), most_steps)
     return shared, peak[field] * surviving.mean(1)

@@ -16,12 +16,13 @@ from jaxrecon.analysis.release_models import release_model
 from jaxrecon.analysis.sample_arrays import nuclide_arrays, same_air, sample_arrays
 from jaxrecon.analysis.settings import Bounds, require
 from jaxrecon.analysis.source_priors import make_priors, prior_bounds
-from jaxrecon.analysis.terms import other_terms
+from jaxrecon.analysis.terms import check_terms, other_terms
 from jaxrecon.io.errors import listing
 from jaxrecon.io.samples import refuse_samples, samples_from_frame
 from jaxrecon.io.units import Unit, concentration_unit
 from jaxrecon.source.misplacement import Misplacement
 from jaxrecon.source.model import SourceModel
+from jaxrecon.source.profiles import ProfileRelease
 from jaxrecon.source.published_errors import PublishedErrors
 from jaxrecon.source.transport_errors import TransportErrors
 
@@ -77,9 +78,12 @@ def prepare(case: Case) -> Problem:
         else None,
         nuclide_arrays(samples),
         terms,
+        # Its wrap is a cliff, which NUTS cannot cross where the amount presses on a bound.
+        centred=not isinstance(release, ProfileRelease),
     )
-    if terms and domain.has_area:
-        model = with_sampled_shift(model, domain)
+    if terms:
+        model = with_sampled_shift(model, domain, bounds)
+        check_terms(model, case.origin)
     require(
         model.dim > 0,
         f"{case.origin}: every parameter is fixed. Give at least one of them a range.",
@@ -92,12 +96,15 @@ def prepare(case: Case) -> Problem:
     return Problem(models, samples, air, unit, domain, bounds, records.get("", records), warnings)
 
 
-def with_sampled_shift(model: SourceModel, domain: Domain) -> SourceModel:
-    """For a model whose `lon` and `lat` are to be the true ones: see `Misplacement`."""
+def with_sampled_shift(
+    model: SourceModel, domain: Domain, bounds: dict[str, Bounds]
+) -> SourceModel:
+    """For a model whose place and times are to be the true ones: see `Misplacement`."""
     if model.misplacement is None:
         return model
-    region = to_device([domain.lon, domain.lat])
-    return replace(model, misplacement=replace(model.misplacement, region=region))
+    moved = {name: ends for name, ends in bounds.items() if not name.startswith("log10_")}
+    ends = {name: to_device(own) for name, own in (moved | {"stop_h": (0, domain.hours)}).items()}
+    return replace(model, misplacement=replace(model.misplacement, bounds=ends))
 
 
 def _check_combination(case: Case) -> None:
@@ -135,6 +142,12 @@ def _check_reach(
             "detections, whose fields are zero there: "
             f"{listing(samples['place'].values[unreached], 3)}."
         )
+    for nuclide in nuclides_of(samples):
+        if not detected[samples["nuclide"].values == nuclide].any():
+            warnings.append(
+                f"No sample detects {nuclide}, so the data give only an upper limit to its amount. "
+                "Its median and its other limit, and those of its ratios, follow from the prior."
+            )
     return warnings
 
 

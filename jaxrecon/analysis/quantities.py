@@ -18,6 +18,8 @@ _NUM_ROUNDS = 8
 def named_quantities(run: Run, model: SourceModel) -> Run:
     """With several sources, each one's parameters end in its number, and the amounts are totals."""
     parameters = run.parameters
+    if not parameters:
+        return run
     if parameters["log10_amount"].ndim == 1:
         return replace(run, parameters=_with_ratios(parameters, model))
     own = {name: values for name, values in parameters.items() if name not in ERROR_PARAMETERS}

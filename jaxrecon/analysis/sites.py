@@ -8,19 +8,21 @@ import xarray as xr
 
 from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.domain import HOUR
-from jaxrecon.analysis.hypotheses import Verdict, averaged, table_of
+from jaxrecon.analysis.hypotheses import Verdict, averaged, ruled_out, table_of, unless_ruled_out
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.problem import Problem, with_sampled_shift
 from jaxrecon.analysis.quantities import named_quantities
-from jaxrecon.analysis.runs import Run, ZeroLikelihoodError
+from jaxrecon.analysis.runs import Run
 from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.solver import Solver
+from jaxrecon.analysis.source_checks import pressed_bounds
 from jaxrecon.io.errors import listing, refuse_rows
 from jaxrecon.io.sites import ELSEWHERE, NO_SOURCE, sites_from_frame
 from jaxrecon.source.model import SourceModel
 from jaxrecon.source.priors import AtLeast, Fixed, is_free
 
 _LEAST_OPEN_SHARE = 0.1  # Of the prior, for each of the two hypotheses that are not a site.
+_LIKELY = 0.2  # The probability from which a site has warnings of its own.
 _SITE_STREAMS, _NO_SOURCE_STREAMS = 1, 2
 
 
@@ -55,31 +57,37 @@ def compare_sites(
     solver: Solver, problem: Problem, sites: xr.Dataset, anywhere: Run
 ) -> tuple[xr.Dataset, list[str]]:
     """`anywhere` is the run without sites. Also returns any warnings."""
-    models = [with_sampled_shift(model, problem.domain) for model in problem.members.values()]
+    domain = problem.domain
+    models = [with_sampled_shift(one, domain, problem.bounds) for one in problem.members.values()]
     names, lons, lats = (sites[name].values for name in ("site", "lon", "lat"))
-    hours = np.nan_to_num((sites["time"].values - problem.domain.start) / HOUR).clip(min=0)
+    hours = np.nan_to_num((sites["time"].values - domain.start) / HOUR).clip(min=0)
 
-    def weigh(solver: Solver, row: int) -> Verdict:
-        if hours[row] > 0 and problem.model.priors["start_h"].cdf(to_device(hours[row])) >= 1:
-            return Verdict()
-        try:
+    def weigh(solver: Solver, row: int) -> tuple[Verdict, list[str]]:
+        runs = [ruled_out()]
+        if not hours[row] or models[0].priors["start_h"].cdf(to_device(hours[row])) < 1:
             runs = [
-                solver.briefly(
-                    _at_site(model, lons[row], lats[row], hours[row]), (_SITE_STREAMS, row, member)
+                unless_ruled_out(
+                    solver.briefly,
+                    _at_site(model, lons[row], lats[row], hours[row]),
+                    (_SITE_STREAMS, row, member),
                 )
                 for member, model in enumerate(models)
             ]
-        except ZeroLikelihoodError:
-            return Verdict()
-        return Verdict.of(named_quantities(averaged(runs), models[0]))
+        run = named_quantities(averaged(runs), models[0])
+        return Verdict.of(run), pressed_bounds(problem, run) if run.parameters else []
 
-    verdicts = solver.each("Site", weigh, names.size - 2)
+    verdicts, pressed = zip(*solver.each("Site", weigh, names.size - 2), strict=True)
     solver.progress("No source")
     silent = replace(problem.model, unit_factor=to_device(0))
-    nothing = Verdict.of(solver.briefly(silent, (_NO_SOURCE_STREAMS,)))._replace(summary=None)
-    verdicts = dict(zip(names, [*verdicts, Verdict.of(anywhere), nothing], strict=True))
-    table = table_of("site", verdicts, sites["weight"].values)
-    warnings = []
+    nothing = Verdict.of(unless_ruled_out(solver.briefly, silent, (_NO_SOURCE_STREAMS,)))
+    verdicts = [*verdicts, Verdict.of(anywhere), nothing._replace(summary=None)]
+    table = table_of("site", dict(zip(names, verdicts, strict=True)), sites["weight"].values)
+    warnings = [
+        f"At {name}: {warning}"
+        for name, probability, own in zip(names, table["probability"].values, pressed, strict=False)
+        for warning in own
+        if probability > _LIKELY
+    ]
     if (impossible := names[np.isinf(table["log_evidence"].values)]).size:
         warnings.append(
             f"Ruled out by their time, which is after the prior's latest start, or by the other "

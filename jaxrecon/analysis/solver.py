@@ -15,9 +15,10 @@ from jaxtyping import Array
 from jaxrecon.analysis.auto import BATCH, BRIEF, FULL, Effort, piece_size, run_auto
 from jaxrecon.analysis.devices import Spread, num_cores, on_cpu, with_settings
 from jaxrecon.analysis.domain import Domain
+from jaxrecon.analysis.nuts import run_nuts
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.published import run_published
-from jaxrecon.analysis.runs import Run, Runner
+from jaxrecon.analysis.runs import Run, Runner, Weighted
 from jaxrecon.analysis.seeds import as_key
 from jaxrecon.analysis.settings import Sampler
 from jaxrecon.sampling import Path
@@ -59,8 +60,6 @@ class Solver:
 
     def solve(self, model: SourceModel, name: Name) -> Run:
         if self.method == "auto" and isinstance(model.release, ProfileRelease):
-            from jaxrecon.analysis.nuts import run_nuts
-
             return run_nuts(self._runner(model, name), self.settings, scan_of(model))
         scans: list[tuple[Reference, int]] = [(scan_of(model), self.scan_size)]
         if model.terms and self.method == "auto":
@@ -71,7 +70,11 @@ class Solver:
         return self.anneal(model, name, scans)
 
     def briefly(self, model: SourceModel, name: Name) -> Run:
-        return self.anneal(model, name, [(scan_of(model), BATCH)], BRIEF)
+        if model.dim:
+            return self.anneal(model, name, [(scan_of(model), BATCH)], BRIEF)
+        log_likelihood = np.asarray(model(to_device([])))[None]
+        particle = Weighted(np.zeros((1, 0), log_likelihood.dtype), log_likelihood, log_likelihood)
+        return self._runner(model, name).finish(Run(particle, 1, np.nan, 0))
 
     def anneal(
         self,

@@ -1,20 +1,24 @@
 """Signs that a posterior, though well sampled, should not be taken at face value."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from jaxrecon.analysis.problem import Problem
 from jaxrecon.analysis.quantities import names_by_source
+from jaxrecon.analysis.runs import Run
+from jaxrecon.sampling import weights
 
-_KEYS = {"start": "time", "stop": "time"}
+_KEYS = {"start": "time", "stop": "time", "duration": "duration_h"}
 
 
-def pressed_bounds(problem: Problem, draws: Mapping[str, np.ndarray]) -> list[str]:
+def pressed_bounds(problem: Problem, run: Run) -> list[str]:
     """Within 0.2 sd of a bound lie 6 % of a flat posterior, and 10 % of one that peaks there."""
-    bounds = dict(problem.bounds)
-    if bounds.pop("duration_h", None):
-        bounds["stop_h"] = (-np.inf, problem.domain.hours)
+    rows = weights.resample(run.weight, 4000, 0.5)
+    draws = {name: values[rows] for name, values in run.scalars.items()}
+    bounds, hours = dict(problem.bounds), problem.domain.hours
+    if "duration_h" in bounds:
+        shortest, longest = bounds["duration_h"]
+        bounds["duration_h"] = (shortest or -np.inf, longest if longest < hours else np.inf)
+        bounds["stop_h"] = (-np.inf, hours)
     if "lon" in bounds and bounds["lon"][1] - bounds["lon"][0] > 359:
         del bounds["lon"]
     warnings = []

@@ -2,6 +2,8 @@
 
 import math
 
+import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial, all_leaves
 
@@ -9,8 +11,9 @@ from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.domain import HOUR, Domain
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.settings import in_utc, require
+from jaxrecon.io.errors import InputError
 from jaxrecon.source.event import ErrorEllipse, NotBefore
-from jaxrecon.source.model import Term
+from jaxrecon.source.model import SourceModel, Term
 
 
 def other_terms(case: Case, domain: Domain, latest_start_h: float) -> tuple[Term, ...]:
@@ -41,3 +44,17 @@ def other_terms(case: Case, domain: Domain, latest_start_h: float) -> tuple[Term
         )
         terms.append(NotBefore(to_device(hour)))
     return tuple(terms)
+
+
+def check_terms(model: SourceModel, origin: str) -> None:
+    parameters = eqx.filter_eval_shape(model.source, np.zeros(model.dim))[0]
+    for term in model.terms:
+        try:
+            shape = eqx.filter_eval_shape(
+                lambda term, own: jnp.asarray(term(own)), term, parameters
+            ).shape
+        except KeyError as error:
+            raise InputError(
+                f"{origin}: a term asks for the parameter {error}. Use {', '.join(parameters)}."
+            ) from error
+        require(shape == (), f"{origin}: a term gives an array of shape {shape}. Return its sum.")

@@ -19,8 +19,16 @@ _COLUMNS = {
     "name": ("site", "facility", "id"),
     "lon": ("longitude", "long"),
     "lat": ("latitude",),
-    "weight": ("prior_weight", "prior"),
-    "time": ("origin_time", "earliest", "date"),
+    "weight": ("prior_weight", "prior", "prior_probability"),
+    "time": (
+        "origin_time",
+        "event_time",
+        "time_(utc)",
+        "datetime",
+        "timestamp",
+        "earliest",
+        "date",
+    ),
 }
 
 
@@ -67,18 +75,24 @@ def _checked(table: Table) -> xr.Dataset:
 
 
 def _with_standard_columns(table: Table) -> Table:
-    cells, extra = table.cells, [name for name in table.cells if name != "height"]
+    cells = table.cells
     for column, others in _COLUMNS.items():
         given = [name for name in (column, *others) if name in cells]
-        if given == ["time", "date"]:
-            cells = cells.assign(time=cells["date"] + " " + cells["time"])
-        elif given:
+        if given:
             cells = cells.assign(**{column: cells[given[0]]})
-        elif close := difflib.get_close_matches(column, extra, 1, cutoff=0.75):
-            # Extra columns are welcome, but a misspelt one would silently change the result.
+        elif close := [name for name in table.cells if _resembles(name, column)]:
+            # Extra columns are welcome, but a misnamed one would silently change the result.
             raise InputError(
                 f"{table.origin}: unknown column {close[0]!r}. Rename it {column}, or remove it."
             )
-        if column not in cells and column in ("name", "lon", "lat"):
+        elif column in ("name", "lon", "lat"):
             raise InputError(f"{table.origin}: no {column} column. Give name, lon and lat.")
+    if "date" in cells:
+        is_clock = cells["time"].str.match(r"\s*\d\d?:") | (cells["time"].str.strip() == "")
+        cells = cells.assign(time=cells["time"].mask(is_clock, cells["date"] + " " + cells["time"]))
     return replace(table, cells=cells)
+
+
+def _resembles(name: str, column: str) -> bool:
+    words = {column, *_COLUMNS[column]} & set(name.split("_"))
+    return bool(words or (name != "height" and difflib.get_close_matches(column, [name], 1, 0.75)))

@@ -15,7 +15,7 @@ from jaxrecon.source.misplacement import Misplacement
 from jaxrecon.source.nuclides import Nuclides
 from jaxrecon.source.priors import is_free
 from jaxrecon.source.published_errors import PublishedErrors
-from jaxrecon.source.releases import Parameters, Priors, Release
+from jaxrecon.source.releases import Parameters, Priors, Release, independent_density
 from jaxrecon.source.samples import Samples
 from jaxrecon.source.sensitivity import LookUp
 from jaxrecon.source.transport_errors import ERROR_PARAMETERS, TransportErrors
@@ -70,7 +70,9 @@ class SourceModel(eqx.Module):
 
     @property
     def dim(self) -> int:
-        shift_size = self.misplacement.shift_size if self.misplacement else 0
+        shift_size = (
+            self.misplacement.shift_size(self.priors, self.release) if self.misplacement else 0
+        )
         return len(self.free_names) + self.release.shape_size + shift_size
 
     @property
@@ -93,7 +95,8 @@ class SourceModel(eqx.Module):
 
     def __call__(self, position: Float[Array, " dim"]) -> Scalar:
         parameters, concentration = self.source(position)
-        return self.log_terms(parameters, concentration).sum() + self.other_data(parameters)
+        of_samples = self.log_terms(parameters, concentration).sum()
+        return sum((term(parameters) for term in self.terms), of_samples)
 
     def log_terms(
         self, parameters: Parameters, concentration: Float[Array, " sample"]
@@ -112,9 +115,6 @@ class SourceModel(eqx.Module):
     def may_be_h0(self) -> Bool[Array, " sample"]:
         return ~self.samples.detected | self.errors.h0_covers_detections
 
-    def other_data(self, parameters: Parameters) -> Scalar:
-        return sum((term(parameters) for term in self.terms), jnp.zeros(()))
-
     @jax.jit  # So that the programs that use it share one trace.
     def source(self, position: Float[Array, " dim"]) -> tuple[Parameters, Float[Array, " sample"]]:
         """The parameters at a position, and the concentrations that they give (Eq. 29)."""
@@ -127,10 +127,15 @@ class SourceModel(eqx.Module):
         parameters = self.release.parameters(self.priors, levels)
         if shape.size:
             parameters["shape"] = shape
-        site = (parameters.get("lon", jnp.zeros(())), parameters.get("lat", jnp.zeros(())))
+        apparent = parameters
         if self.misplacement and shift.size:
-            site = self.misplacement.apparent_site(parameters, shift)
-        response = self.release.response(self.sensitivity, site, parameters)
+            apparent = self.misplacement.apparent_source(
+                self.priors, self.release, parameters, shift
+            )
+        site = (apparent.get("lon", jnp.zeros(())), apparent.get("lat", jnp.zeros(())))
+        response = self.release.response(self.sensitivity, site, apparent)
+        if shift.size:  # The amount is kept, so a rate changes with the duration.
+            response *= 10 ** (apparent[self.strengths[0]] - parameters[self.strengths[0]])
         factor = self.unit_factor * parameters.get("model_bias", 1.0)
 
         strength, total = jnp.zeros(()), jnp.zeros(())
@@ -150,17 +155,18 @@ class SourceModel(eqx.Module):
     def draw_parameters(self, key: PRNGKeyArray, position: Float[Array, " dim"]) -> Parameters:
         """The parameters as they are reported: of the true source, not the apparent one."""
         parameters, _ = self.source(position)
-        if self.misplacement:
-            parameters = self.misplacement.true_source(
-                key, self.priors, self.release, parameters, self.other_data
-            )
-        return parameters
+        if self.misplacement is None or self.misplacement.bounds is not None:
+            return parameters
+        return self.misplacement.true_source(key, self.priors, self.release, parameters)
 
     def log_prior_density(self, position: Float[Array, " dim"]) -> Scalar:
-        """Where a MAP is sought: in the parameters' own units, and the errors' in logarithms."""
+        """Where a MAP is sought: in the parameters' own units, and the errors' in logarithms.
+
+        Eq. 13's factor is left out, since it has no bound as the start nears the prior's end.
+        """
         own = {name: prior for name, prior in self.priors.items() if name not in ERROR_PARAMETERS}
         normal = self.is_error | (np.arange(self.dim) >= len(self.free_names))
-        density = self.release.prior_density(own, self.source(position)[0])
+        density = independent_density(own, self.source(position)[0])
         return jnp.log(density) - (normal * position**2).sum() / 2
 
     def _fitted_log10_strength(

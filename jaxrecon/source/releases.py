@@ -15,6 +15,12 @@ Parameters: TypeAlias = dict[str, Float[Array, "..."]]
 Priors: TypeAlias = dict[str, Marginal]
 
 
+def independent_density(priors: Priors, parameters: Parameters) -> Scalar:
+    """The product of the free parameters' own densities."""
+    each = (jax.grad(own.cdf)(parameters[name]) for name, own in priors.items() if is_free(own))
+    return math.prod(each, start=jnp.ones(()))
+
+
 class Release(eqx.Module):
     """How an amount is let out over time. A new model needs `response`, and usually `priors`.
 
@@ -49,11 +55,7 @@ class Release(eqx.Module):
 
     def prior_density(self, priors: Priors, parameters: Parameters) -> Scalar:
         """The joint density of the free parameters."""
-        free = {name: prior for name, prior in priors.items() if is_free(prior)}
-        return math.prod(
-            (jax.grad(prior.cdf)(parameters[name]) for name, prior in free.items()),
-            start=jnp.ones(()),
-        )
+        return independent_density(priors, parameters)
 
     def movable_times(self, priors: Priors) -> tuple[str, ...]:
         """The times that `retimed` can change without changing a known parameter."""
@@ -91,7 +93,7 @@ class LastingRelease(Release):
     def prior_density(self, priors: Priors, parameters: Parameters) -> Scalar:
         mass = priors["duration_h"].cdf(self.latest_stop_h - parameters["start_h"])
         mass = jnp.where(parameters["stop_h"] <= self.latest_stop_h, mass, jnp.inf)
-        return super().prior_density(priors, parameters) / mass
+        return independent_density(priors, parameters) / mass
 
     def movable_times(self, priors: Priors) -> tuple[str, ...]:
         moved = [name for name in priors if name.startswith(("start_h", "duration", "log10_rate"))]

@@ -17,6 +17,7 @@ def scan_reference(model: SourceModel, coordinates: tuple[int, ...] | None = Non
     is_strength = jnp.array([name in model.strengths for name in model.free_names], bool)
     is_strength = jnp.pad(is_strength, (0, model.dim - is_strength.size))
     is_strength = is_strength[jnp.array(coordinates)] if coordinates else is_strength
+    is_strength &= model.centred
     dim = is_strength.size
     count = num_components(dim)
     # The strength gets a ladder of widths.

@@ -20,20 +20,14 @@ class SeveralSources(eqx.Module):
 
     The prior is cut to where every source shows: it gives some sample `margin` more than all the
     others do. Most of a prior reaches no station, so without the cut no data could rule out another
-    source.
+    source. The cut is part of the likelihood here, so the evidence lacks its normalisation.
 
     A position holds each source's coordinates in turn, then the shared ones. A parameter that is
     not shared has a leading axis over the sources, whose order means nothing.
-
-    Attributes
-    ----------
-    log_seen
-        ln of the share of the prior that the cut keeps.
     """
 
     one: SourceModel
     margin: Float[Array, " sample"]
-    log_seen: Scalar
     count: int = eqx.field(static=True)
 
     def path(self, *, on_cpu: bool = True) -> Path:
@@ -47,7 +41,7 @@ class SeveralSources(eqx.Module):
         lead = (2 * each - each.sum(0, keepdims=True)) / parameters.get("model_bias", 1.0)
         seen = (lead > self.margin[None]).any(1).all()
         log_likelihood = self.one.log_terms(parameters, each.sum(0)).sum()
-        return jnp.where(seen, log_likelihood - self.log_seen, -jnp.inf)
+        return jnp.where(seen, log_likelihood, -jnp.inf)
 
     def source(self, position: Float[Array, " dim"]) -> tuple[Parameters, Float[Array, " sample"]]:
         parameters, each = self._sources(position)
