@@ -56,7 +56,10 @@ def sites():
 
 
 def members():
-    show("10 members", [chosen(found["members"], TRUE) for found, _ in answers("10 members")])
+    tables = [found["members"] for found, _ in answers("10 members")]
+    show("10 members", [chosen(table, TRUE) for table in tables])
+    beats = [table[TRUE]["log_evidence"] - table["5"]["log_evidence"] for table in tables]
+    show("Against the opposite meanders", [{"wins": lead > 0, "lead": lead} for lead in beats])
 
 
 def nuclides():

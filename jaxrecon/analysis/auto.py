@@ -30,8 +30,6 @@ BATCH = 16_384  # Chains in a usual round of the pilot, and points in each fit.
 _MOVING_BATCH = 4096
 _LEAST_MOVES = 5
 _MAX_ROUNDS = 30
-_MAX_ATTEMPTS = 4
-_MAX_CHAINS = 2**22
 _MEMORY = 3  # Rounds that each fit learns from, so that one unlucky round forgets no mode.
 
 _fit_reference, _climb, _temper = map(compiled, (pilot.fit_reference, pilot.climb, pilot.temper))
@@ -47,6 +45,8 @@ class Effort(NamedTuple):
     least_efficiency: float = 0.01  # Of direct draws, that a run's size allows for.
     may_move: bool = True  # Below that efficiency.
     least_ess: float = 0  # That a run must reach, or be tried again.
+    max_attempts: int = 4
+    max_chains: int = 2**22  # In each.
 
 
 FULL = Effort()
@@ -81,14 +81,14 @@ def run_auto(
             run = _annealed(runner, start, settings.num_stages, num_moves, wanted_ess)
         else:
             runner.progress("Sampling")
-            chains = wanted_ess / max(efficiency, effort.least_efficiency)
+            chains = min(wanted_ess / max(efficiency, effort.least_efficiency), effort.max_chains)
             run = draw_directly(
                 runner, start, effort.round_size * _num_batches(chains, effort.round_size)
             )
         runner.finish(run)
         error = float(run.evidence.error)
         attempt += 1
-        if attempt == _MAX_ATTEMPTS or (
+        if attempt == effort.max_attempts or (
             error <= settings.error_target
             and run.particles.ess >= effort.least_ess
             and _sd_error(run) <= effort.sd_error
@@ -164,7 +164,7 @@ def _annealed(
     anneal = partial(runner.run, mixture, schedule, mover, piece)
     efficiency = anneal(_MOVING_BATCH // piece).particles.ess / _MOVING_BATCH
     runner.progress("Annealing")
-    chains = wanted_ess / max(efficiency, FULL.least_efficiency)
+    chains = min(wanted_ess / max(efficiency, FULL.least_efficiency), FULL.max_chains)
     num_batches = min(_num_batches(chains, _MOVING_BATCH), 32 + math.ceil(wanted_ess / 1000))
     return anneal(num_batches * _MOVING_BATCH // piece)
 
@@ -199,7 +199,7 @@ def _usual_moves(path: Path) -> int:
 
 
 def _num_batches(num_chains: float, size: int) -> int:
-    return max(2, math.ceil(min(num_chains, _MAX_CHAINS) / size))
+    return max(2, math.ceil(num_chains / size))
 
 
 def _fit(runner: Runner, history: list[Weighted]) -> Reference:

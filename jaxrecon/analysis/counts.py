@@ -25,9 +25,11 @@ from jaxrecon.source.several import SeveralSources
 
 _COUNT_STREAMS = 3
 # A spare source can hide in many thin places. Moves do not find them sooner than more draws do.
-_SEVERAL = BRIEF._replace(efficient_rounds=5, round_size=3 * BATCH, least_efficiency=5e-4)
+_SEVERAL = BRIEF._replace(
+    efficient_rounds=5, round_size=3 * BATCH, max_attempts=2, max_chains=2**19
+)
 _REPORTED = _SEVERAL._replace(
-    summary_ess=4000, efficient_rounds=2, least_efficiency=2e-3, least_ess=2000
+    summary_ess=4000, efficient_rounds=2, least_ess=2000, max_attempts=3, max_chains=2**21
 )
 
 
@@ -80,7 +82,7 @@ def _ladder(solver: Solver, one: SourceModel, member: int, most: int) -> list[_R
         model = SeveralSources(one, _margin(one.samples), count)
         anywhere = [(Product(stacked([scan] * count), rest), BATCH)]
         unseen = replace(model, one=without_samples(one))
-        blind = unless_ruled_out(anneal, unseen, (*name, 0), anywhere, BRIEF)
+        blind = unless_ruled_out(solver.anneal, unseen, (*name, 0), anywhere, BRIEF)
         start = Product(stacked([*found, *[scan] * (count - len(found))]), rest)
         scans, effort = [(start, count * solver.scan_size)], _SEVERAL if count > 1 else FULL
         run = (

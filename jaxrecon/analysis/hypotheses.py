@@ -130,7 +130,12 @@ def table_of(
 
 def unconverged(table: xr.Dataset, dim: str) -> list[str]:
     """A warning about the rows whose evidence matters and is not to be trusted."""
-    rows = ~table["converged"].values & (table["probability"].values > _NEGLIGIBLE)
+    probability, error = table["probability"].values, table["log_evidence_error"].values
+    # An error that large rests on a few draws, and may be far larger.
+    matters = np.where(
+        error > 0.5, probability > _NEGLIGIBLE, probability * np.expm1(3 * error) > 0.05
+    )
+    rows = ~table["converged"].values & matters
     if not rows.any():
         return []
     return [
