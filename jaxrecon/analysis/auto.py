@@ -30,6 +30,7 @@ BATCH = 16_384  # Chains in a usual round of the pilot, and points in each fit.
 _MOVING_BATCH = 4096
 _LEAST_MOVES = 5
 _MAX_ROUNDS = 30
+_MAX_ATTEMPTS = 4
 _MEMORY = 3  # Rounds that each fit learns from, so that one unlucky round forgets no mode.
 
 _fit_reference, _climb, _temper = map(compiled, (pilot.fit_reference, pilot.climb, pilot.temper))
@@ -45,8 +46,8 @@ class Effort(NamedTuple):
     least_efficiency: float = 0.01  # Of direct draws, that a run's size allows for.
     may_move: bool = True  # Below that efficiency.
     least_ess: float = 0  # That a run must reach, or be tried again.
-    max_attempts: int = 4
-    max_chains: int = 2**22  # In each.
+    tolerated_error: float = 0  # Of ln Z: with no more, a second miss is not tried again.
+    max_chains: int = 2**22  # In each attempt.
 
 
 FULL = Effort()
@@ -88,11 +89,9 @@ def run_auto(
         runner.finish(run)
         error = float(run.evidence.error)
         attempt += 1
-        if attempt == effort.max_attempts or (
-            error <= settings.error_target
-            and run.particles.ess >= effort.least_ess
-            and _sd_error(run) <= effort.sd_error
-        ):
+        reached = error <= settings.error_target and run.particles.ess >= effort.least_ess
+        tolerated = attempt > 1 and error <= effort.tolerated_error
+        if attempt == _MAX_ATTEMPTS or tolerated or (reached and _sd_error(run) <= effort.sd_error):
             break
         # Adding chains to this run until it passed would bias it. So learn from it, and start anew.
         history.append(_thin(runner, run.particles))

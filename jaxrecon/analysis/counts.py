@@ -26,10 +26,10 @@ from jaxrecon.source.several import SeveralSources
 _COUNT_STREAMS = 3
 # A spare source can hide in many thin places. Moves do not find them sooner than more draws do.
 _SEVERAL = BRIEF._replace(
-    efficient_rounds=5, round_size=3 * BATCH, max_attempts=2, max_chains=2**19
+    efficient_rounds=5, round_size=3 * BATCH, tolerated_error=0.15, max_chains=2**19
 )
 _REPORTED = _SEVERAL._replace(
-    summary_ess=4000, efficient_rounds=2, least_ess=2000, max_attempts=3, max_chains=2**21
+    summary_ess=4000, efficient_rounds=2, least_ess=2000, tolerated_error=0, max_chains=2**20
 )
 
 
