@@ -52,7 +52,16 @@ class Effort(NamedTuple):
 
 FULL = Effort()
 # For a row in a table. Moves cost hundreds of draws each, and seldom gain that in few dimensions.
-BRIEF = Effort(0, math.inf, 2, round_size=BATCH // 4, least_efficiency=2e-3, may_move=False)
+BRIEF = Effort(
+    summary_ess=0,
+    sd_error=math.inf,
+    efficient_rounds=2,
+    round_size=BATCH // 4,
+    least_efficiency=2e-3,
+    may_move=False,
+    tolerated_error=0.07,
+    max_chains=2**17,
+)
 
 
 def run_auto(
