@@ -31,6 +31,7 @@ _MOVING_BATCH = 4096
 _LEAST_MOVES = 5
 _MAX_ROUNDS = 30
 _MAX_ATTEMPTS = 4
+_MAX_CHAINS = 2**22
 _MEMORY = 3  # Rounds that each fit learns from, so that one unlucky round forgets no mode.
 
 _fit_reference, _climb, _temper = map(compiled, (pilot.fit_reference, pilot.climb, pilot.temper))
@@ -47,7 +48,7 @@ class Effort(NamedTuple):
     may_move: bool = True  # Below that efficiency.
     least_ess: float = 0  # That a run must reach, or be tried again.
     tolerated_error: float = 0  # Of ln Z: with no more, a second miss is not tried again.
-    max_chains: int = 2**22  # In each attempt.
+    max_chains: float = math.inf  # In each attempt.
 
 
 FULL = Effort()
@@ -172,7 +173,7 @@ def _annealed(
     anneal = partial(runner.run, mixture, schedule, mover, piece)
     efficiency = anneal(_MOVING_BATCH // piece).particles.ess / _MOVING_BATCH
     runner.progress("Annealing")
-    chains = min(wanted_ess / max(efficiency, FULL.least_efficiency), FULL.max_chains)
+    chains = wanted_ess / max(efficiency, FULL.least_efficiency)
     num_batches = min(_num_batches(chains, _MOVING_BATCH), 32 + math.ceil(wanted_ess / 1000))
     return anneal(num_batches * _MOVING_BATCH // piece)
 
@@ -207,7 +208,7 @@ def _usual_moves(path: Path) -> int:
 
 
 def _num_batches(num_chains: float, size: int) -> int:
-    return max(2, math.ceil(num_chains / size))
+    return max(2, math.ceil(min(num_chains, _MAX_CHAINS) / size))
 
 
 def _fit(runner: Runner, history: list[Weighted]) -> Reference:

@@ -121,9 +121,8 @@ def table_of(
     for figure, example in first.data_vars.items():
         values = np.full((len(verdicts), len(names), *example.shape[1:]), np.nan)
         for row, one in known.items():
-            values[row, [names.index(name) for name in one["parameter"].values]] = one[
-                figure
-            ].values
+            places = [names.index(name) for name in one["parameter"].values]
+            values[row, places] = one[figure].values
         table[figure] = (dim, *example.dims), values
     return table
 

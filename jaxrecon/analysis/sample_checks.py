@@ -91,10 +91,8 @@ def _broad_subset(
 
 def _inspected(posterior: Posterior, rows: np.ndarray) -> tuple:
     """`_inspect` of each row under its own member's fields. The draws are on the last axis."""
-    position, member_of = (
-        to_device(posterior.run.particles.position[rows]),
-        posterior.member_of[rows],
-    )
+    position = to_device(posterior.run.particles.position[rows])
+    member_of = posterior.member_of[rows]
     first, *others = np.unique(member_of)
     found = jax.device_get(_inspect(posterior.models[first], position))
     for member in others:
@@ -150,9 +148,8 @@ def _influence(
     if not mapped:
         return influence
     shifts, spreads = [], []
-    for lon, lat in np.radians(
-        [each_source(run, name)[rows].T for name in ("lon", "lat")], dtype=float
-    ).swapaxes(0, 1):
+    lons, lats = (np.radians(each_source(run, key)[rows].T, dtype=float) for key in ("lon", "lat"))
+    for lon, lat in zip(lons, lats, strict=True):
         point = np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], 1)
         point = np.degrees(point - weight @ point) * KM_PER_DEGREE
         square, shift = (point**2).sum(1), np.linalg.norm(change(point), axis=1)
