@@ -96,7 +96,7 @@ def _largest_amount(problem: Problem, model: SourceModel) -> float:
 def _sites(domain: Domain, coords: dict) -> np.ndarray:
     """Longitudes and latitudes over (cell, 2)."""
     if not coords:
-        return np.array([[ends[0] if ends else 0 for ends in (domain.lon, domain.lat)]], np.float32)
+        return np.array([domain.site], np.float32)
     return np.stack(np.meshgrid(coords["lon"][1], coords["lat"][1]), -1).reshape(-1, 2).astype("f4")
 
 

@@ -50,6 +50,11 @@ class Domain:
         return all(ends is None or ends[0] == ends[1] for ends in (self.lon, self.lat))
 
     @property
+    def site(self) -> tuple[float, float]:
+        """Where to read the fields, if `is_one_site`. Fields without a grid ignore it."""
+        return (self.lon[0], self.lat[0]) if self.lon and self.lat else (0.0, 0.0)
+
+    @property
     def extent(self) -> str:
         assert self.lon and self.lat
         return "the prior, which covers {:g} to {:g} E and {:g} to {:g} N".format(

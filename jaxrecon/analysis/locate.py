@@ -57,8 +57,8 @@ def locate(
     posterior, groups = _solve(solver, problem, case.source.counts)
     run, warnings = posterior.run, list(problem.warnings)
     if sites is not None:
-        groups["sites"], ruled_out = compare_sites(solver, problem, sites, run)
-        warnings += ruled_out
+        groups["sites"], of_sites = compare_sites(solver, problem, sites, run)
+        warnings += of_sites
     for dim in ("count", "site"):
         if f"{dim}s" in groups and (failures := unconverged(groups[f"{dim}s"], dim)):
             run.converged = False

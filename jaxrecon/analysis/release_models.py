@@ -54,6 +54,6 @@ def _profile(case: Case, domain: Domain, sensitivity: LookUp) -> ProfileRelease:
     )
     smoothing = max(smoothing, domain.steps.step)
     edges = domain.edges(every=max(1, int(smoothing / 4 / domain.steps.step)))
-    lon, lat = (to_device(ends[0] if ends else 0) for ends in (domain.lon, domain.lat))
+    lon, lat = map(to_device, domain.site)
     num_knots = max(round(domain.hours / smoothing), 1) + 1
     return ProfileRelease.at_site(sensitivity, (lon, lat), to_device(edges), num_knots)
