@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
 
-from jaxrecon.analysis.devices import compiled, num_cores
+from jaxrecon.analysis.devices import compiled
 from jaxrecon.analysis.packing import padded_samples
 from jaxrecon.analysis.seeds import key_from
 from jaxrecon.bench import dream, gibbs, likelihood, sweeps
 from jaxrecon.bench.timing import timed
+from jaxrecon.io.threads import num_cores
 from jaxrecon.spectrum.collapsed.patches import LINE_BINS, MOVE_BINS
 
 SIZE, TURNS = 4096, 2000

@@ -7,14 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jaxrecon.analysis.case import Case, Fields, load_case
+    from jaxrecon.analysis.case import Case, load_case
+    from jaxrecon.analysis.footprints import footprints
     from jaxrecon.analysis.locate import locate
     from jaxrecon.analysis.methods import anneal
     from jaxrecon.analysis.settings import Classical, Event, Likelihood, Sampler, Source
     from jaxrecon.analysis.spectra.fit import fit_spectrum
     from jaxrecon.analysis.spectra.settings import Gibbs
+    from jaxrecon.io.conversion import write_fields
     from jaxrecon.io.errors import InputError
+    from jaxrecon.io.fields import Fields
     from jaxrecon.io.samples import read_samples
+    from jaxrecon.io.sensitivity import read_fields
     from jaxrecon.io.sites import read_sites
     from jaxrecon.io.spectrum import read_spectrum
     from jaxrecon.report.summary import summarise
@@ -24,7 +28,7 @@ _HOMES = {
     "Case": "analysis.case",
     "Classical": "analysis.settings",
     "Event": "analysis.settings",
-    "Fields": "analysis.case",
+    "Fields": "io.fields",
     "Gibbs": "analysis.spectra.settings",
     "InputError": "io.errors",
     "Likelihood": "analysis.settings",
@@ -32,13 +36,16 @@ _HOMES = {
     "Source": "analysis.settings",
     "anneal": "analysis.methods",
     "fit_spectrum": "analysis.spectra.fit",
+    "footprints": "analysis.footprints",
     "load_case": "analysis.case",
     "locate": "analysis.locate",
+    "read_fields": "io.sensitivity",
     "read_samples": "io.samples",
     "read_sites": "io.sites",
     "read_spectrum": "io.spectrum",
     "save": "saving",
     "summarise": "report.summary",
+    "write_fields": "io.conversion",
 }
 __all__ = [
     "Case",
@@ -52,13 +59,16 @@ __all__ = [
     "Source",
     "anneal",
     "fit_spectrum",
+    "footprints",
     "load_case",
     "locate",
+    "read_fields",
     "read_samples",
     "read_sites",
     "read_spectrum",
     "save",
     "summarise",
+    "write_fields",
 ]
 
 

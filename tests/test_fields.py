@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxrecon import Fields, InputError
+from jaxrecon import InputError, read_fields
 from jaxrecon.analysis.problem import prepare
-from jaxrecon.io.sensitivity import FieldFiles
 from small_case import at, small_case, small_fields, small_samples
 
 
@@ -22,7 +21,7 @@ def write_srm(path, rows, stop="20200301 12", hours=12, grid="", station="P", re
 
 
 def open_srm(path, coordinates="centre", **options):
-    return Fields(FieldFiles(path, coordinates, **options).open()).to_xarray()
+    return read_fields(path, coordinates=coordinates, **options).to_xarray()
 
 
 def nonzero(fields):
@@ -100,7 +99,7 @@ def test_bad_srm_files_are_named(tmp_path, options, rows, message):
 def test_srm_sets_that_cannot_be_trusted(tmp_path):
     path = write_srm(tmp_path / "a.srm.gz", ["44 12 1 3"])
     with pytest.raises(InputError, match="centres or the corners"):
-        FieldFiles(path).open()
+        read_fields(path)
     write_srm(tmp_path / "b.srm", ["44.25 12.25 1 3"])
     with pytest.raises(InputError, match=r"b\.srm, row 2: not on the grid"):
         open_srm(tmp_path)
@@ -243,7 +242,7 @@ def test_netcdf_with_time_bounds_and_stations_as_variables(tmp_path):
         engine="h5netcdf",
         encoding={"time": {"units": "hours since 2020-01-01"}},
     )
-    problem = prepare(small_case(fields=FieldFiles(tmp_path / "srs.nc").open()))
+    problem = prepare(small_case(fields=read_fields(tmp_path / "srs.nc")))
     assert problem.domain == prepare(small_case()).domain
 
 

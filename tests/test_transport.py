@@ -15,7 +15,7 @@ def footprint(u):
     axes = [jnp.array(ends) for ends in ([0.0, 24.0], [-6.0, 6.0], [-12.0, 4.0])]
     winds = Winds(jnp.broadcast_to(jnp.asarray(u), (2, 2, 2)), jnp.zeros((2, 2, 2)), *axes)
     return np.asarray(
-        PuffModel().footprint(winds, RECEPTOR, *map(jnp.asarray, (HOURS, LATS, LONS)))
+        PuffModel().footprint(winds, RECEPTOR, *map(jnp.asarray, (HOURS[:, None], LATS, LONS)))
     )
 
 

@@ -1,10 +1,10 @@
 """A source-reconstruction problem, built in Python or loaded from a case file."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import pandas as pd
 import xarray as xr
@@ -12,43 +12,12 @@ import xarray as xr
 from jaxrecon.analysis.settings import Classical, Event, Likelihood, Sampler, Source
 from jaxrecon.io import case_file
 from jaxrecon.io.errors import InputError
-from jaxrecon.io.fields import checked_fields
+from jaxrecon.io.fields import Fields
 from jaxrecon.io.output import sha256_of
 from jaxrecon.io.samples import read_samples
 from jaxrecon.io.sensitivity import FieldFiles
 from jaxrecon.io.sites import read_sites
 from jaxrecon.source import Release, Term
-
-Packed = TypeVar("Packed")
-
-
-class Fields:
-    """Sensitivity fields that will not change, so that runs can share their packed form.
-
-    `load_case` makes one. Wrap an array of your own to run it many times, and then leave it alone.
-    """
-
-    def __init__(self, array: xr.DataArray) -> None:
-        self._array, self._labelled = array, checked_fields(array)
-        self._packed: dict[Hashable, Any] = {}
-
-    def to_xarray(self) -> xr.DataArray:
-        """The fields, whose values may still be on disk. Changing it leaves this object alone."""
-        return self._labelled.copy()
-
-    @property
-    def labels(self) -> xr.Dataset:
-        """The coordinates and attributes alone."""
-        return self._labelled.coords.to_dataset().assign_attrs(self._labelled.attrs)
-
-    def packed(self, key: Hashable, pack: Callable[[xr.DataArray], Packed]) -> Packed:
-        """The result of `pack`, which is kept for as long as `key` stays the same."""
-        if key not in self._packed:
-            self._packed.clear()  # First, since two may not fit in memory.
-            with self._array:  # Closes a file that reading opens.
-                self._packed[key] = pack(self._labelled)
-        return self._packed[key]
-
 
 OneSet: TypeAlias = Fields | xr.DataArray
 
@@ -97,6 +66,7 @@ class Case:
 class _CaseFile:
     srs: list[FieldFiles]
     samples: Path | None = None
+    unit: str | None = None
     sites: Path | None = None
     event: Event | None = None
     classical: Classical | None = None
@@ -127,14 +97,14 @@ def load_case(path: Path | str, samples: Path | str | None = None) -> Case:
         if settings.samples is None:
             raise InputError(f'{path}: the key samples is missing. Add samples = "samples.csv".')
         samples = path.parent / settings.samples.expanduser()
-    table = read_samples(samples)
+    table = read_samples(samples, settings.unit)
     sites = settings.sites and read_sites(path.parent / settings.sites.expanduser())
     files = [replace(one, path=path.parent / one.path.expanduser()) for one in settings.srs]
     members = dict(zip(_member_names(files, path) if is_ensemble else [""], files, strict=True))
-    fields = {name: Fields(one.open()) for name, one in members.items()}
+    fields = {name: one.open() for name, one in members.items()}
     inputs = sha256_of([path])
-    for name, one in members.items():
-        inputs |= {str(Path(name, file)): digest for file, digest in sha256_of(one.paths()).items()}
+    for name, one in fields.items():
+        inputs |= {str(Path(name, file)): digest for file, digest in sha256_of(one.files).items()}
     return Case(
         table,
         fields if is_ensemble else fields[""],

@@ -6,11 +6,13 @@ import numpy as np
 import xarray as xr
 
 from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.domain import HOUR, Domain
+from jaxrecon.analysis.domain import Domain
+from jaxrecon.io.axes import HOUR
 from jaxrecon.io.errors import InputError, listing
 from jaxrecon.io.samples import nuclide_name, refuse_samples
 
 _HOUR, _DAY, _YEAR = 3600, 86_400, 31_556_926
+_BRIEF, _TRAVEL = 5 * _DAY, 14 * _DAY
 # Seconds, from ICRP Publication 107.
 HALF_LIVES = {
     "Be-7": 53.22 * _DAY,
@@ -76,10 +78,11 @@ def pending_half_lives(case: Case, samples: xr.Dataset, labels: xr.Dataset) -> n
             f'include that. In {case.origin}, write srs = {{ path = "...", decay_applied = false '
             "}, or true; or set the fields' attribute decay_applied to 0 or 1."
         )
-    if labels.attrs["decay_applied"]:
-        return None
     names = samples["nuclide"].values
     half_lives = np.array([given[name] or HALF_LIVES.get(name, np.nan) for name in names])
+    if labels.attrs["decay_applied"]:
+        _check_applied(samples, labels, half_lives)
+        return None
     unknown = names[np.isnan(half_lives).argmax()]
     refuse_samples(
         samples,
@@ -92,7 +95,28 @@ def pending_half_lives(case: Case, samples: xr.Dataset, labels: xr.Dataset) -> n
         np.isnat(samples["start"].values) | np.isnat(samples["stop"].values),
         "decay counts from the middle of the collection. Give the sample a start and a stop.",
     )
+    if "start_from_field" in samples:  # HYSPLIT's con2srs may write 24 h, whatever the collection.
+        refuse_samples(
+            samples,
+            samples["start_from_field"].values
+            & (half_lives < _BRIEF)
+            & (labels.attrs.get("format") == "SRM"),
+            "this nuclide decays too fast to trust the start in an SRM header. Give the sample a "
+            "start.",
+        )
     return half_lives
+
+
+def _check_applied(samples: xr.Dataset, labels: xr.Dataset, half_lives: np.ndarray) -> None:
+    if isinstance(applied := labels.attrs.get("half_life"), float) and applied > 0:
+        refuse_samples(
+            samples,
+            # Half-lives that are both far longer than any travel are as good as equal.
+            abs(1 / half_lives - 1 / applied) > 0.03 / np.minimum(half_lives, _TRAVEL),
+            f"its nuclide does not have the half-life of {applied / _HOUR:.4g} h with which the "
+            f"fields in {labels.attrs['origin']} decay. Give fields of this nuclide, or of a "
+            "tracer that does not decay.",
+        )
 
 
 def surviving_fractions(half_lives: np.ndarray, samples: xr.Dataset, domain: Domain) -> np.ndarray:

@@ -1,9 +1,7 @@
 """Independent pieces of work, shared out over every visible device, or one CPU's cores."""
 
 import ctypes
-import os
 import platform
-import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -15,6 +13,8 @@ import equinox as eqx
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxrecon.io.threads import num_cores
 
 # XLA otherwise leaves the upper half of AVX-512 idle.
 _COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
@@ -37,10 +37,6 @@ def devices() -> list[Any]:
 
 def on_cpu() -> bool:
     return devices()[0].platform == "cpu"
-
-
-def num_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def compiled(function: Callable[..., Any]) -> Any:

@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 
 from jaxrecon.analysis.settings import Bounds, Source
+from jaxrecon.io.axes import HOUR, circles_the_globe, edges_of, spacing, utc
 from jaxrecon.io.errors import InputError, listing
-from jaxrecon.io.fields import spacing
+from jaxrecon.io.fields import known_span
 from jaxrecon.io.samples import refuse_samples
 
-HOUR = np.timedelta64(3600, "s")
 _LONGEST_TRAVEL = np.timedelta64(25, "D")
 _SLACK = 1e-3  # Of a cell: bounds that differ from the grid's only by rounding are inside it.
 
@@ -73,8 +73,8 @@ class Domain:
 
     def through_the_end(self, labels: xr.Dataset) -> "Domain":
         """With every later step of the fields, for a release that may outlast the prior."""
-        count = labels.sizes["time"] - self.steps.first
-        return replace(self, steps=replace(self.steps, count=count))
+        known = int((labels["time"].values < known_span(labels)[1].min()).sum())
+        return replace(self, steps=replace(self.steps, count=known - self.steps.first))
 
     def edges(self, every: int = 1) -> np.ndarray:
         """Of the prior's steps, in hours, with `every` so many joined."""
@@ -107,7 +107,8 @@ def check_times(
     source: Source, samples: xr.Dataset, labels: xr.Dataset, domain: Domain, peak: np.ndarray
 ) -> list[str]:
     """Refuse samples whose dates cannot belong to their fields, and return any warnings."""
-    too_early = (samples["stop"].values <= domain.start) & (peak > 0)
+    first_edge = domain.start + np.timedelta64(round(3600 * domain.steps.origin), "s")
+    too_early = (samples["stop"].values <= first_edge) & (peak > 0)
     too_late = samples["start"].values > labels["time"].values[-1] + _LONGEST_TRAVEL
     refuse_samples(
         samples,
@@ -115,16 +116,28 @@ def check_times(
         f"its collection does not go with the times of its field in {labels.attrs['origin']}. "
         "Correct its dates, or its id.",
     )
-    if source.time is None and "known_from" in labels.coords:
-        known_from = labels["known_from"].values
-        limiting = known_from > known_from[samples["detected"].values].max()
-        if limiting.any():
-            return [
-                f"The prior begins only at {_utc(domain.start)}, because the fields of later "
-                f"samples go no further back: {listing(samples['place'].values[limiting], 3)}. "
-                "Remove those rows to allow an earlier release."
-            ]
-    return []
+    if source.time is not None:
+        return []
+    warnings, places, detected = [], samples["place"].values, samples["detected"].values
+    known_from, known_until = known_span(labels)
+    if (limiting := known_from > known_from[detected].max()).any():
+        warnings.append(
+            f"The prior begins only at {utc(domain.start)}, because the fields of later "
+            f"samples go no further back: {listing(places[limiting], 3)}. "
+            "Remove those rows to allow an earlier release."
+        )
+    if (limiting := known_until < _latest_release(samples, labels)).any():
+        warnings.append(
+            f"The prior ends already at {utc(known_until.min())}, because some fields end before "
+            f"their samples do: {listing(places[limiting], 3)}. Compute them up to the samples' "
+            "stops, or remove those rows, to allow a later release."
+        )
+    return warnings
+
+
+def _latest_release(samples: xr.Dataset, labels: xr.Dataset) -> np.datetime64:
+    last_detection = samples["stop"].values[samples["detected"].values].max()
+    return np.fmin(edges_of(labels["time"].values)[-1], last_detection)
 
 
 def _extent(
@@ -136,7 +149,7 @@ def _extent(
     first_centre, periodic = centres[0], False
     if name == "lon":
         first_centre += 360 * np.floor((low - first_centre + step / 2 + _SLACK * step) / 360)
-        periodic = abs(step * centres.size - 360) < 0.02 * step
+        periodic = circles_the_globe(centres)
     begin, end = (low - first_centre) / step, (high - first_centre) / step
     # The outer half of an edge cell takes that cell's value.
     if not periodic and (begin < -0.5 - _SLACK or end > centres.size - 0.5 + _SLACK):
@@ -158,33 +171,45 @@ def _period(
 ) -> tuple[np.datetime64, float, Span]:
     centres = labels["time"].values
     step = spacing(centres)
-    begin, end = centres[0] - step / 2, centres[-1] + step / 2
-    known_from = labels["known_from"].values if "known_from" in labels.coords else np.array([begin])
+    begin, end = edges_of(centres)[[0, -1]]
+    known_from, known_until = known_span(labels)
     slack = _SLACK * step
     if period := source.period():
         start, stop = (np.datetime64(time.to_pydatetime(warn=False), "us") for time in period)
         if start < (begin - slack).astype("M8[us]") or stop > (end + slack).astype("M8[us]"):
             raise InputError(
-                f"{origin}: source.time runs from {_utc(start)} to {_utc(stop)}, outside the "
-                f"fields in {labels.attrs['origin']}, which run from {_utc(begin)} to {_utc(end)}. "
+                f"{origin}: source.time runs from {utc(start)} to {utc(stop)}, outside the "
+                f"fields in {labels.attrs['origin']}, which run from {utc(begin)} to {utc(end)}. "
                 "Narrow source.time, or compute the fields over a longer period."
             )
         refuse_samples(
             samples,
             known_from > start + slack,
-            f"its field is unknown at {_utc(start)}, where source.time in {origin} begins. Begin "
-            f"at {_utc(known_from.max())} or later, compute the field further back, or remove the "
+            f"its field is unknown at {utc(start)}, where source.time in {origin} begins. Begin "
+            f"at {utc(known_from.max())} or later, compute the field further back, or remove the "
             "row.",
         )
+        refuse_samples(
+            samples,
+            known_until < stop - slack,
+            f"its field is unknown at {utc(stop)}, where source.time in {origin} ends. End by "
+            f"{utc(known_until.min())}, compute the field up to the sample's stop, or remove "
+            "the row.",
+        )
     else:
-        last_detection = samples["stop"].values[samples["detected"].values].max()
-        start, stop = known_from.max(), np.fmin(end, last_detection)
+        start, stop = known_from.max(), min(known_until.min(), _latest_release(samples, labels))
+        refuse_samples(
+            samples,
+            (known_until <= start) & (known_until < end),
+            f"its field ends before {utc(start)}, where another's begins, and there is no time at "
+            "which all are known. Compute the fields over a common period, or remove the row.",
+        )
     stops = samples["stop"].values
     if (stops[samples["detected"].values] <= start).all():
         refuse_samples(
             samples,
             samples["detected"].values,
-            f"this detection ends before {_utc(start)}, the earliest release that source.time and "
+            f"this detection ends before {utc(start)}, the earliest release that source.time and "
             f"all the fields in {labels.attrs['origin']} allow. Check the times, or remove later "
             "samples.",
         )
@@ -192,7 +217,3 @@ def _period(
     count = max(int(np.ceil((stop - begin) / step - _SLACK)) - first, 1)
     steps = Span(first, count, float((begin + first * step - start) / HOUR), float(step / HOUR))
     return start.astype("M8[ns]"), float((stop - start) / HOUR), steps
-
-
-def _utc(time: np.datetime64) -> str:
-    return f"{time.astype('M8[m]')}Z"

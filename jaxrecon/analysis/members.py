@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.analysis.case import Case, Fields
+from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.decay import pending_half_lives, surviving_fractions
-from jaxrecon.analysis.domain import HOUR, Domain, find_domain
+from jaxrecon.analysis.domain import Domain, find_domain
 from jaxrecon.analysis.packing import Packed, pack, padded, padded_samples, to_device
-from jaxrecon.analysis.pairing import pair
+from jaxrecon.analysis.pairing import completed, pair
+from jaxrecon.io.axes import HOUR, spacing
 from jaxrecon.io.errors import InputError
-from jaxrecon.io.fields import spacing
+from jaxrecon.io.fields import Fields
 from jaxrecon.io.samples import refuse_samples
 from jaxrecon.source.nuclides import SharedFields
 from jaxrecon.source.sensitivity import LookUp
@@ -32,14 +33,20 @@ class Member(NamedTuple):
     peak: np.ndarray  # Each sample's largest sensitivity in the domain.
 
 
-def load_members(case: Case, samples: xr.Dataset, *, lasting: bool) -> dict[str, Member]:
-    """By name. Without an ensemble, the only name is ""."""
+def load_members(
+    case: Case, samples: xr.Dataset, *, lasting: bool
+) -> tuple[xr.Dataset, dict[str, Member]]:
+    """The samples, with what the fields add to them, and the members by name.
+
+    Without an ensemble, the only name is "".
+    """
     fields = _named_fields(case)
     labels = {name: one.labels for name, one in fields.items()}
     for name, own in labels.items():
         if name and own.attrs["origin"] == "the fields":
             own.attrs["origin"] = f"the fields of {name}"
     _check_grids(labels, case.origin)
+    samples = completed(samples, next(iter(labels.values())))
     indices = {name: pair(samples, own) for name, own in labels.items()}
     labels = {name: own.isel(sample=indices[name]) for name, own in labels.items()}
     domains = _common_domains(case, samples, list(labels.values()))
@@ -62,7 +69,7 @@ def load_members(case: Case, samples: xr.Dataset, *, lasting: bool) -> dict[str,
         else:
             sensitivity, peak = _packed(fields[name], index, domain, surviving, lasting)
         members[name] = Member(index, labels[name], domain, pending, sensitivity, peak)
-    return members
+    return samples, members
 
 
 def _named_fields(case: Case) -> dict[str, Fields]:
@@ -130,7 +137,7 @@ def _packed(
     fields: Fields, index: np.ndarray, domain: Domain, surviving: np.ndarray | None, summed: bool
 ) -> Packed:
     key = (index.tobytes(), domain, summed, None if surviving is None else surviving.tobytes())
-    return fields.packed(key, lambda array: pack(array, index, domain, surviving, summed=summed))
+    return fields.packed(key, lambda: pack(fields, index, domain, surviving, summed=summed))
 
 
 def _shared(

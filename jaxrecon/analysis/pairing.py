@@ -1,49 +1,47 @@
 """Which field belongs to which sample."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jaxrecon.io.axes import degrees_apart, spacing, stop_slack
 from jaxrecon.io.errors import listing
-from jaxrecon.io.fields import spacing
 from jaxrecon.io.samples import refuse_samples
+
+_SAME_PLACE = 0.1  # Degrees between a station in the table and in a field's file.
 
 
 def pair(samples: xr.Dataset, labels: xr.Dataset) -> np.ndarray:
     """Each sample's field: by id, else by station and stop, and never by order."""
-    names = labels["sample"].values if "sample" in labels.coords else np.array([], str)
-    ids = samples["id"].values
-    index = pd.Index(names).get_indexer(pd.Index(ids))
-    for row in np.flatnonzero((index < 0) & (ids != "")):
-        (alike,) = np.nonzero(np.char.lower(names) == ids[row].lower())
-        index[row] = alike[0] if alike.size == 1 else -1
-
-    origin, stops = labels.attrs["origin"], samples["stop"].values
-    if "stop" in labels.coords and labels["stop"].dtype.kind == "M":
-        # Backward runs start on whole hours or steps, and real collections do not.
-        slack = max(spacing(labels["time"].values) / 2, np.timedelta64(1, "h"))
-        if "station" in labels.coords:
-            stations = np.char.lower(labels["station"].values)
-            for row in np.flatnonzero(index < 0):
-                gap = abs(labels["stop"].values - stops[row])
-                (near,) = np.nonzero(
-                    (stations == samples["station"].values[row].lower()) & (gap <= slack)
-                )
-                best = near[gap[near] == gap[near].min(initial=slack)]
-                index[row] = best[0] if best.size == 1 else -1
-        differs = (index >= 0) & (abs(labels["stop"].values[index] - stops) > slack)
+    index, origin = _by_id(samples["id"].values, labels), labels.attrs["origin"]
+    if "stop" in labels:
+        stops, slack = samples["stop"].values, stop_slack(spacing(labels["time"].values))
+        columns = [samples[name].values for name in ("station", "lon", "lat")]
+        own = {name: _label(labels, name) for name in ("sample", "station", "stop")}
+        own |= {name: _label(labels, name, np.nan) for name in ("station_lon", "station_lat")}
+        for row in np.flatnonzero(index < 0):
+            gap = abs(own["stop"] - stops[row])
+            (near,) = np.nonzero(gap <= slack)
+            timely = {name: values[near] for name, values in own.items()}
+            near = near[_of_station(timely, *(column[row] for column in columns))]
+            best = near[gap[near] == gap[near].min(initial=slack)]
+            index[row] = best[0] if best.size == 1 else -1
+        differs = (index >= 0) & (abs(own["stop"][index] - stops) > slack)
         refuse_samples(
             samples,
             differs,
-            f"its field in {origin} stops at "
-            f"{labels['stop'].values[index[differs.argmax()]].astype('M8[m]')}, which is not the "
-            "sample's stop. Correct the id, the stop or the field's header.",
+            f"its field in {origin} stops at {own['stop'][index[differs.argmax()]].astype('M8[m]')}"
+            ", which is not the sample's stop. Correct the id, the stop or the field's header.",
         )
     refuse_samples(
         samples,
         index < 0,
         f"no field in {origin} has this id, or alone has this station and stop (its labels: "
-        f"{listing(names, 3) or 'none'}). Add the field, correct the id, or remove the row.",
+        f"{listing(filter(None, _label(labels, 'sample')), 3) or 'none'}). Add the field, correct "
+        "the id, or remove the row.",
     )
     refuse_samples(
         samples,
@@ -54,3 +52,57 @@ def pair(samples: xr.Dataset, labels: xr.Dataset) -> np.ndarray:
         "its id.",
     )
     return index
+
+
+def completed(samples: xr.Dataset, labels: xr.Dataset) -> xr.Dataset:
+    """With the starts and places that the table leaves out, where the fields' files have them."""
+    wanted = {"start": "start", "lon": "station_lon", "lat": "station_lat"}
+    blank = {name: samples[name].isnull().values for name, own in wanted.items() if own in labels}
+    if not any(rows.any() for rows in blank.values()):
+        return samples
+    index = pair(samples, labels)
+    found = {name: labels[wanted[name]].values[index] for name in blank}
+    if "start" in blank:
+        blank["start"] &= found["start"] < samples["stop"].values
+    filled = {name: np.where(rows, found[name], samples[name]) for name, rows in blank.items()}
+    samples = samples.assign({name: ("sample", values) for name, values in filled.items()})
+    if "start" in blank and blank["start"].any():
+        samples["start_from_field"] = "sample", blank["start"]
+    return samples
+
+
+def _label(labels: xr.Dataset, name: str, blank: object = "") -> np.ndarray:
+    size = labels.sizes.get("sample", 0)
+    return labels[name].values if name in labels.coords else np.full(size, blank)
+
+
+def _by_id(ids: np.ndarray, labels: xr.Dataset) -> np.ndarray:
+    """The field's label, or else the name of a file or folder that holds just that field."""
+    names = _label(labels, "sample")
+    index = pd.Index(names).get_indexer(pd.Index(ids)) if all(names) else np.full(ids.size, -1)
+    index[ids == ""] = -1
+    if not ((index < 0) & (ids != "")).any():
+        return index
+    files = [Path(file) for file in _label(labels, "file")]
+    others = [[file.name for file in files], [file.stem for file in files]]
+    for spellings in (names, *others, [file.parent.name for file in files]):
+        lower = pd.Series([name.lower() for name in spellings], dtype=str).drop_duplicates(
+            keep=False
+        )
+        place = pd.Index(lower).get_indexer(pd.Index(np.char.lower(ids)))
+        rows = (index < 0) & (ids != "") & (place >= 0)
+        index[rows] = lower.index[place[rows]]
+    return index
+
+
+def _of_station(labels: dict[str, np.ndarray], station: str, lon: float, lat: float) -> np.ndarray:
+    """FLEXPART and HYSPLIT store no station's code, but do store its place."""
+    same = np.char.lower(labels["station"]) == station.lower()
+    if station and same.any():
+        return same
+    word = re.compile(rf"(?<![^\W_]){re.escape(station)}(?![^\W_])", re.IGNORECASE)
+    texts = map(" ".join, zip(labels["sample"], labels["station"], strict=True))
+    named = np.array([bool(station and word.search(text)) for text in texts], bool)
+    gap = degrees_apart(lon, lat, labels["station_lon"], labels["station_lat"])
+    named &= ~(gap > 10 * _SAME_PLACE)
+    return named if named.any() else gap < _SAME_PLACE

@@ -9,7 +9,7 @@ import xarray as xr
 
 from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.decay import nuclides_of
-from jaxrecon.analysis.domain import HOUR, Domain, check_times
+from jaxrecon.analysis.domain import Domain, check_times
 from jaxrecon.analysis.members import Member, load_members
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.release_models import release_model
@@ -17,7 +17,9 @@ from jaxrecon.analysis.sample_arrays import nuclide_arrays, same_air, sample_arr
 from jaxrecon.analysis.settings import Bounds, require
 from jaxrecon.analysis.source_priors import make_priors, prior_bounds
 from jaxrecon.analysis.terms import check_terms, other_terms
+from jaxrecon.io.axes import HOUR
 from jaxrecon.io.errors import listing
+from jaxrecon.io.fields import assumptions_in
 from jaxrecon.io.samples import refuse_samples, samples_from_frame
 from jaxrecon.io.units import Unit, concentration_unit
 from jaxrecon.source.misplacement import Misplacement
@@ -52,7 +54,7 @@ def prepare(case: Case) -> Problem:
     unit = concentration_unit(samples.attrs["unit"])
     assert unit is not None
     lasting = case.release.lasting if case.release else case.source.release != "instant"
-    members = load_members(case, samples, lasting=lasting)
+    samples, members = load_members(case, samples, lasting=lasting)
     first = next(iter(members.values()))
     domain, air = first.domain, same_air(samples, first.field)
     peak = np.max([member.peak for member in members.values()], 0)
@@ -164,12 +166,11 @@ def _needed_amounts(samples: xr.Dataset, peak: np.ndarray) -> dict[str, np.ndarr
 
 
 def _assumptions(samples: xr.Dataset, member: Member) -> dict[str, Any]:
-    known, attrs = ("decay_applied", "coordinates_are", "first_index"), member.labels.attrs
     applied = None
     if member.half_lives is not None:
         applied = dict(zip(samples["nuclide"].values.tolist(), member.half_lives, strict=True))
         applied = applied if len(applied) > 1 else member.half_lives[0]
-    return {name: attrs[name] for name in known if name in attrs} | {"half_life_applied": applied}
+    return assumptions_in(member.labels) | {"half_life_applied": applied}
 
 
 def _detection_hour(samples: xr.Dataset, domain: Domain) -> float:

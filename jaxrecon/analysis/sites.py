@@ -7,7 +7,6 @@ import pandas as pd
 import xarray as xr
 
 from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.domain import HOUR
 from jaxrecon.analysis.hypotheses import Verdict, averaged, ruled_out, table_of, unless_ruled_out
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.problem import Problem, with_sampled_shift
@@ -16,6 +15,7 @@ from jaxrecon.analysis.runs import Run
 from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.solver import Solver
 from jaxrecon.analysis.source_checks import pressed_bounds
+from jaxrecon.io.axes import HOUR
 from jaxrecon.io.errors import listing, refuse_rows
 from jaxrecon.io.sites import ELSEWHERE, NO_SOURCE, sites_from_frame
 from jaxrecon.source.model import SourceModel

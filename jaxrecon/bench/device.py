@@ -9,9 +9,10 @@ from typing import Any
 
 import jax
 
-from jaxrecon.analysis.devices import num_cores, on_cpu
+from jaxrecon.analysis.devices import on_cpu
 from jaxrecon.analysis.results import versions
 from jaxrecon.bench.host import peak_resident_bytes, processor
+from jaxrecon.io.threads import num_cores
 
 
 def num_lanes() -> int:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxrecon.analysis.case import Fields
 from jaxrecon.analysis.locate import locate
 from jaxrecon.analysis.methods import anneal
 from jaxrecon.bench.timing import timed
+from jaxrecon.io.fields import Fields
 from jaxrecon.simulate.scalable import network_case
 from jaxrecon.simulate.targets import HARD_TARGETS
 

@@ -9,8 +9,10 @@ from typing import Annotated
 import typer
 
 from jaxrecon.bench import Part
+from jaxrecon.cli import fields
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(fields.app)
 
 
 class Method(StrEnum):
@@ -40,7 +42,8 @@ def locate(
     seed: int = 0,
 ) -> None:
     """Locate the source of a case."""
-    from jaxrecon.cli.jobs import finish, locate_and_save, session
+    from jaxrecon.cli.jobs import locate_and_save
+    from jaxrecon.cli.session import finish, session
 
     with session(out):
         finish(locate_and_save(case, out, samples, method.value, seed))
@@ -95,7 +98,8 @@ def spectrum(
 ) -> None:
     """Find a spectrum's peaks and background."""
     from jaxrecon import Gibbs
-    from jaxrecon.cli.jobs import finish, fit_and_save, numbers, session
+    from jaxrecon.cli.jobs import fit_and_save
+    from jaxrecon.cli.session import finish, numbers, session
 
     with session(out):
         converged = fit_and_save(
@@ -121,10 +125,12 @@ def demo(
     ),
 ) -> None:
     """Locate a simulated release and analyse a simulated spectrum, leaving the inputs to edit."""
-    from jaxrecon.cli.jobs import finish, fit_and_save, locate_and_save, session
+    from jaxrecon.cli.jobs import fit_and_save, locate_and_save
+    from jaxrecon.cli.session import finish, keep_compiled_code, session
     from jaxrecon.simulate.demo import SPECTRUM_NOTE, write_demo
 
     with session(out, out / "spectrum"):
+        keep_compiled_code()
         located = locate_and_save(write_demo(out), out)
         typer.echo(f"The inputs are beside them: edit {out / 'case.toml'} to make your own case.\n")
         fitted = fit_and_save(out / "spectrum.csv", out / "spectrum", note=SPECTRUM_NOTE)

@@ -11,6 +11,14 @@ class InputError(ValueError):
     """Input that cannot be used. The message names the file, the place and the remedy."""
 
 
+class Unstated(InputError):
+    """Something that a file cannot say. With `stand_in` for `key`, it can at least be shown."""
+
+    def __init__(self, message: str, key: str = "", stand_in: object = None) -> None:
+        super().__init__(message)
+        self.key, self.stand_in = key, stand_in
+
+
 @contextmanager
 def reading(path: Path | str, kind: str, *failures: type[Exception]) -> Generator[None]:
     """Report a library's failure to read `path` as an `InputError`."""

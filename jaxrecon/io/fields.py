@@ -2,35 +2,177 @@
 
 It is an array `srs(sample, time, lat, lon)` or `srs(sample, time)` in m^-3, on regular ascending
 coordinates that are the centres of cells and steps. Its values may stay on disk until they are
-indexed. Optional coordinates along `sample` are `station` and `stop` (to pair it with a sample),
-`known_from` (the time before which it was not computed) and `file`.
+indexed. The optional coordinates along `sample` are `PER_SAMPLE`.
 """
 
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.io.errors import InputError, listing, reading
+from jaxrecon.io.axes import check_sizes, edges_of, num_cells, on_regular_axis
+from jaxrecon.io.errors import InputError, listing
+from jaxrecon.io.netcdf import reading_netcdf
 from jaxrecon.io.units import is_per_cubic_metre
 
+if TYPE_CHECKING:  # Slow to import, and small cases do without it.
+    from scipy.sparse import csr_array
+
+Packed = TypeVar("Packed")
+
+# By kind of value. Outside known_from and known_until (or its stop), a field was not computed.
+PER_SAMPLE = {"station": "U", "file": "U", "station_lon": "f", "station_lat": "f"}
+PER_SAMPLE |= dict.fromkeys(["start", "stop", "known_from", "known_until"], "M")
+# The attributes that say how files were understood. Results and converted files keep them.
+_ASSUMPTIONS = (
+    *("format", "coordinates_are", "first_index", "released", "species", "layer_m"),
+    *("air_density", "decay_applied", "half_life", "regridded", "puff_model"),
+)
+LAYOUT = "srs(sample, time, lat, lon), or srs(sample, time) for a known site"
 _ALIASES = {"latitude": "lat", "longitude": "lon"}
-_PER_SAMPLE = ("station", "stop", "known_from")
-_LAYOUT = "srs(sample, time, lat, lon), or srs(sample, time) for a known site"
+_FILL_VALUES = 1e19  # NetCDF writers mark what they never wrote with 1e20 or more.
+_SLAB_VALUES = 2_100_000
 
 
-def open_netcdf_fields(path: Path) -> xr.DataArray:
-    with reading(path, "sensitivity NetCDF file"), xr.open_dataset(path, cache=False) as dataset:
-        if "srs" not in dataset:
-            raise InputError(f"{path}: no variable srs among {listing(dataset)}. Store {_LAYOUT}.")
-        fields = dataset.set_coords([name for name in _PER_SAMPLE if name in dataset])["srs"]
-        if "time" in dataset and (name := dataset["time"].attrs.get("bounds")) in dataset:
-            fields = fields.assign_coords(time=dataset[name].mean([dataset[name].dims[1]]).values)
-        fields.attrs = dataset.attrs | fields.attrs | {"origin": str(path)}
-        fields.set_close(dataset.close)
-        return fields
+class Window(NamedTuple):
+    """Indices along each axis."""
+
+    time: np.ndarray | None = None
+    lat: np.ndarray | None = None
+    lon: np.ndarray | None = None
+
+
+WHOLE = Window()
+
+
+class Fields:
+    """Sensitivity fields that will not change, so that runs can share their packed form.
+
+    `load_case` and `read_fields` make one. Wrap an array of your own to run it many times, and then
+    leave it alone.
+    """
+
+    def __init__(
+        self,
+        array: xr.DataArray,
+        *,
+        sparse: Callable[[int], "csr_array"] | None = None,
+        files: Sequence[Path] = (),
+    ) -> None:
+        """`sparse` reads a field over (step, cell), and saves filling the array with its zeros."""
+        self._array, self._labelled = array, checked_fields(array)
+        self._sparse, self.files = sparse, list(files)
+        self._packed: dict[Hashable, Any] = {}
+
+    def to_xarray(self) -> xr.DataArray:
+        """The fields, whose values may still be on disk. Changing it leaves this object alone."""
+        return self._labelled.copy()
+
+    @property
+    def labels(self) -> xr.Dataset:
+        """The coordinates and attributes alone."""
+        return self._labelled.coords.to_dataset().assign_attrs(self._labelled.attrs)
+
+    @property
+    def sizes(self) -> dict[Hashable, int]:
+        return dict(self._labelled.sizes)
+
+    def relabelled(self, **labels: np.ndarray) -> "Fields":
+        """With more coordinates along `sample`."""
+        array = self._labelled.assign_coords(
+            {name: ("sample", own) for name, own in labels.items()}
+        )
+        array.set_close(self.close)
+        return Fields(array, sparse=self._sparse, files=self.files)
+
+    def close(self) -> None:
+        """Let go of a file that reading has opened. Reading more opens it again."""
+        self._array.close()
+
+    def packed(self, key: Hashable, pack: Callable[[], Packed]) -> Packed:
+        """The result of `pack`, which is kept for as long as `key` stays the same."""
+        if key not in self._packed:
+            self._packed.clear()  # First, since two may not fit in memory.
+            with self._array:  # Closes a file that reading opens.
+                self._packed[key] = pack()
+        return self._packed[key]
+
+    def read(self, samples: np.ndarray, window: Window = WHOLE) -> np.ndarray:
+        """Checked values over (sample, step, cell)."""
+        part, values = self._load(samples, window)
+        if not (values.min() >= 0 and values.max() < _FILL_VALUES):
+            _refuse_values(part)
+        return values
+
+    def read_sparse(self, sample: int, window: Window = WHOLE) -> "csr_array":
+        """Checked values over (step, cell)."""
+        from scipy.sparse import csr_array, vstack
+
+        if self._sparse is not None:
+            return cropped(self._sparse(sample), self.sizes["lon"], self._filled(window))
+        window = self._filled(window)
+        steps, rows, columns = (np.arange(1) if index is None else index for index in window)
+        size, slabs = max(_SLAB_VALUES // (rows.size * columns.size), 1), []
+        for first in range(0, steps.size, size):
+            slab = window._replace(time=steps[first : first + size])
+            part, (values,) = self._load(np.array([sample]), slab)
+            slabs.append(as_sparse(values))
+            if not ((slabs[-1].data > 0) & (slabs[-1].data < _FILL_VALUES)).all():
+                _refuse_values(part)
+        return csr_array(vstack(slabs))
+
+    def _filled(self, window: Window) -> Window:
+        sizes = self.sizes
+        whole = {dim: np.arange(sizes[dim]) for dim in window._fields if dim in sizes}
+        given = {dim: index for dim, index in window._asdict().items() if index is not None}
+        return Window(**whole | given)
+
+    def _load(self, samples: np.ndarray, window: Window) -> tuple[xr.DataArray, np.ndarray]:
+        indices = {"sample": samples} | self._filled(window)._asdict()
+        where = {dim: _as_slice(index) for dim, index in indices.items() if index is not None}
+        with reading_netcdf(self._labelled.attrs["origin"], "sensitivity file"):
+            part = self._labelled.isel(where).compute().transpose(*where)
+            values = part.values.astype(np.float32, copy=False)
+        return part, values.reshape(*values.shape[:2], -1)
+
+
+def assumptions_in(labels: xr.Dataset) -> dict[str, Any]:
+    """As plain numbers, texts and lists."""
+    attrs = labels.attrs
+    return {name: np.asarray(attrs[name]).tolist() for name in _ASSUMPTIONS if name in attrs}
+
+
+def known_span(labels: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """From and until when each field was computed."""
+    edges = edges_of(labels["time"].values)
+    begin, end = (np.full(labels.sizes.get("sample", 1), edge) for edge in edges[[0, -1]])
+    return (
+        np.fmax(begin, labels["known_from"].values) if "known_from" in labels else begin,
+        np.fmin(end, labels["known_until"].values) if "known_until" in labels else end,
+    )
+
+
+def as_sparse(values: np.ndarray) -> "csr_array":
+    """Several times as fast as SciPy's own conversion."""
+    from scipy.sparse import csr_array
+
+    place = np.flatnonzero(values != 0).astype(np.int32)
+    starts = np.searchsorted(place, values.shape[1] * np.arange(len(values) + 1)).astype(np.int32)
+    return csr_array((values.ravel()[place], place % values.shape[1], starts), values.shape)
+
+
+def cropped(field: "csr_array", num_columns: int, window: Window) -> "csr_array":
+    """`field` is over (step, cell), and its cells go row by row."""
+    steps, rows, columns = window
+    assert field.shape and steps is not None and rows is not None and columns is not None
+    if not np.array_equal(steps, np.arange(field.shape[0])):
+        field = field[steps]
+    cells = (rows[:, None] * num_columns + columns).ravel().astype(np.int32)
+    whole = field.shape and cells.size == field.shape[1] and (np.diff(cells) > 0).all()
+    return field if whole else field[:, cells]
 
 
 def checked_fields(fields: xr.DataArray) -> xr.DataArray:
@@ -39,88 +181,56 @@ def checked_fields(fields: xr.DataArray) -> xr.DataArray:
     fields = fields.rename({old: new for old, new in _ALIASES.items() if old in fields.dims})
     if set(fields.dims) not in ({"sample", "time"}, {"sample", "time", "lat", "lon"}):
         raise InputError(
-            f"{origin}: srs has the dimensions {listing(fields.dims)}. Store {_LAYOUT}."
+            f"{origin}: srs has the dimensions {listing(fields.dims)}. Store {LAYOUT}."
         )
+    sizes = fields.sizes
+    check_sizes(origin, cells=num_cells(sizes), steps=sizes["time"], samples=sizes["sample"])
     if not is_per_cubic_metre(str(units := fields.attrs.get("units", ""))):
         raise InputError(
             f"{origin}: srs has the units {units!r}. Convert it to concentration per unit amount "
             "released, and set its attribute units to 'm-3'."
         )
-    if fields.attrs.get("decay_applied", 0) not in (0, 1):
+    if np.ravel(fields.attrs.get("decay_applied", 0)).tolist() not in ([0], [1]):
         raise InputError(
             f"{origin}: the attribute decay_applied must be the number 0 or 1. Set it so."
         )
     for dim in sorted(set(map(str, fields.dims)) - {"sample"}):
-        fields = _regular(fields, dim, origin)
-    for name in set(_PER_SAMPLE) & set(fields.coords):
+        fields = on_regular_axis(fields, dim, origin)
+    return _with_checked_labels(fields, origin).assign_attrs(origin=origin)
+
+
+def _with_checked_labels(fields: xr.DataArray, origin: str) -> xr.DataArray:
+    for name in [name for name in PER_SAMPLE if name in fields.coords]:
         if fields[name].dims not in ((), ("sample",)):
             raise InputError(
                 f"{origin}: {name} must have one value for each sample. Correct or remove it."
             )
-        fields = fields.assign_coords(
-            {name: ("sample", np.resize(fields[name].values, fields.sizes["sample"]))}
-        )
-    for name in ("sample", "station"):
-        if name in fields.coords:
-            fields = fields.assign_coords(
-                {name: ("sample", np.char.strip(fields[name].values.astype(str)))}
+        values = np.resize(fields[name].values, fields.sizes["sample"])
+        if name in ("station", "file"):
+            values = np.char.strip(values.astype(str))
+        usable = values.dtype.kind in PER_SAMPLE[name]
+        fields = fields.drop_vars(name).assign_coords({name: ("sample", values)} if usable else {})
+    if "sample" in fields.coords:
+        names = np.char.strip(fields["sample"].values.astype(str))
+        if (repeats := pd.Index(names).duplicated()).any():
+            repeated = listing(names[repeats])
+            raise InputError(
+                f"{origin}: more than one field is labelled {repeated}. Keep one of each."
             )
-    if (
-        "sample" in fields.coords
-        and (repeats := pd.Index(fields["sample"].values).duplicated()).any()
-    ):
-        repeated = listing(fields["sample"].values[repeats])
-        raise InputError(f"{origin}: more than one field is labelled {repeated}. Keep one of each.")
-    return fields.assign_attrs(origin=origin)
+        fields = fields.assign_coords(sample=names)
+    return fields
 
 
-def spacing(centres: np.ndarray) -> Any:
-    """The mean step, as a number or a duration."""
-    return (centres[-1] - centres[0]) / (len(centres) - 1)
+def _as_slice(index: np.ndarray) -> slice | np.ndarray:
+    """Which is read far faster."""
+    return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
 
 
-def _regular(fields: xr.DataArray, dim: str, origin: str) -> xr.DataArray:
-    kinds, meaning = (
-        ("M", "times in the standard calendar") if dim == "time" else ("fiu", "degrees")
+def _refuse_values(part: xr.DataArray) -> None:
+    values = part.values.astype(np.float32)
+    bad = part[np.unravel_index((~((values >= 0) & (values < _FILL_VALUES))).argmax(), part.shape)]
+    place = ", ".join(f"{dim} {bad[dim].values}" for dim in part.dims if dim in bad.coords)
+    raise InputError(
+        f"{part.attrs['origin']}, {place}: the sensitivity is {float(bad):g}. Store finite values "
+        "of zero or more throughout the prior (0 where the plume is absent), or narrow the prior."
     )
-    values = fields[dim].values
-    if (
-        dim not in fields.coords
-        or values.dtype.kind not in kinds
-        or len(values) < 2
-        or pd.isna(values).any()
-    ):
-        raise InputError(f"{origin}: give {dim} a coordinate of two or more centres, as {meaning}.")
-    values = values.astype("datetime64[ns]" if dim == "time" else float)
-    order = np.argsort(values, kind="stable")
-    values = values[order]
-    if dim == "lon":
-        order, values = _unwrap(order, values)
-    step = spacing(values)
-    if not (np.diff(values) > 0 * step).all() or (abs(np.diff(values) - step) > 0.02 * step).any():
-        place = abs(np.diff(values) - np.median(np.diff(values))).argmax()
-        raise InputError(
-            f"{origin}: {dim} goes from {values[place]} to {values[place + 1]}, unlike its other "
-            "steps. Put the fields on a regular axis without repeats."
-        )
-    if dim == "lat" and abs(values).max() > 90.001:
-        raise InputError(
-            f"{origin}: lat reaches {abs(values).max():g} degrees. Are lon and lat swapped?"
-        )
-    if not np.array_equal(order, np.arange(fields.sizes[dim])):
-        fields = fields.isel({dim: order})
-    if dim != "time":  # So that one grid is the same in 32 and 64 bits.
-        values = np.linspace(float(f"{values[0]:.7g}"), float(f"{values[-1]:.7g}"), len(values))
-    return fields.assign_coords({dim: values})
-
-
-def _unwrap(order: np.ndarray, lon: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Join a region that the dateline or Greenwich splits, and drop a repeated seam."""
-    if abs(lon[-1] - lon[0] - 360) < 1e-3:
-        order, lon = order[:-1], lon[:-1]
-    gaps = np.diff(lon)
-    if gaps.size and gaps.max() > 1.5 * (lon[0] + 360 - lon[-1]):
-        split = gaps.argmax() + 1
-        lon = np.concatenate([lon[split:], lon[:split] + 360])
-        return np.roll(order, -split), lon - 360 * (lon[-1] >= 360)
-    return order, lon

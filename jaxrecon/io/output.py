@@ -3,11 +3,12 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from jaxrecon.io.errors import InputError
+from jaxrecon.io.threads import in_order
 
 
 def write_files(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
@@ -29,12 +30,16 @@ def check_writable(folder: Path) -> None:
             raise OSError(f"{existing} is not a writable folder")
 
 
-def sha256_of(paths: Iterable[Path]) -> dict[str, str]:
-    digests = {}
-    for path in paths:
-        with path.open("rb") as file:
-            digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digests
+def sha256_of(paths: Sequence[Path]) -> dict[str, str]:
+    """By each file's path below their common folder."""
+    common = os.path.commonpath([path.parent for path in paths]) if paths else ""
+    names = [path.relative_to(common).as_posix() for path in paths]
+    return dict(zip(names, in_order(_sha256, paths), strict=True))
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

@@ -9,23 +9,44 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jaxrecon.io.axes import MAX_SAMPLES
 from jaxrecon.io.errors import InputError, listing, refuse_rows
 from jaxrecon.io.output import sha256_of
-from jaxrecon.io.tables import Table, read_table
-from jaxrecon.io.units import concentration_unit
+from jaxrecon.io.sample_results import CONCENTRATIONS, results_in
+from jaxrecon.io.table_files import read_table
+from jaxrecon.io.tables import Table
 
-_CONCENTRATIONS = ("value", "uncertainty", "threshold", "background_mean")
 COLUMNS = (
     *("id", "station", "lon", "lat", "start", "stop", "nuclide", "detected"),
-    *_CONCENTRATIONS,
+    *CONCENTRATIONS,
     *("background_sigma", "unit"),
 )
-MAX_SAMPLES, MAX_NUCLIDES = 100_000, 8
+MAX_NUCLIDES = 8
+_ALIASES = {
+    "id": ("sample_id",),
+    "lon": ("longitude",),
+    "lat": ("latitude",),
+    "start": ("collection_start",),
+    "stop": ("collection_stop", "collection_end"),
+    "threshold": ("mdc",),
+    "unit": ("units",),
+}
+# FREAR's layout. Its date is the collection's stop.
+_FREAR = {
+    "station": ("entity",),
+    "nuclide": ("metric",),
+    "stop": ("date",),
+    "threshold": ("mdc_value",),
+}
+SPELLINGS = [*COLUMNS, *(name for own in _ALIASES.values() for name in own), "entity", "mdc_value"]
 
 
-def read_samples(path: Path | str) -> xr.Dataset:
-    """Read and check a sample table. See `samples_from_frame` for what it returns."""
-    samples = _checked(read_table(Path(path), "sample table", COLUMNS))
+def read_samples(path: Path | str, unit: str | None = None) -> xr.Dataset:
+    """Read and check a sample table. See `samples_from_frame` for what it returns.
+
+    `unit` is that of the rows that state none.
+    """
+    samples = _checked(_read(Path(path)), unit)
     return samples.assign_attrs(sha256=sha256_of([Path(path)])[Path(path).name])
 
 
@@ -35,7 +56,31 @@ def samples_from_frame(frame: pd.DataFrame, origin: str = "the sample table") ->
     Returns every column over the dimension `sample`, blank (NaN, NaT or "") where not given, and
     in one unit: that of the first detection. `place` says where each row came from.
     """
-    return _checked(Table.of(frame, origin))
+    return _checked(Table.of(frame, origin), None)
+
+
+def collections_from(samples: Path | str | pd.DataFrame | xr.Dataset) -> xr.Dataset:
+    """Where and when each sample was collected, once for all its nuclides, and always with an id.
+
+    The table need have no results yet.
+    """
+    if isinstance(samples, pd.DataFrame):
+        samples = _collections(Table.of(samples, "the sample table"))[1]
+    elif not isinstance(samples, xr.Dataset):
+        samples = _collections(_read(Path(samples)))[1]
+    frame = samples[["id", "station", "lon", "lat", "start", "stop"]].to_dataframe()
+    refuse_samples(
+        samples, frame.isna().any(axis=1).to_numpy(), "give its lon, lat, start and stop."
+    )
+    made = frame["station"] + frame["stop"].dt.strftime("_%Y%m%d%H%M%S").str.removesuffix("00")
+    frame["id"] = frame["id"].mask(frame["id"] == "", made)
+    first = ~frame["id"].duplicated().to_numpy()
+    refuse_samples(
+        samples,
+        ~first & ~frame.drop(columns="station").duplicated().to_numpy(),
+        "an earlier row is of this sample, but has another place or period. Correct one.",
+    )
+    return samples.assign(id=("sample", frame["id"].to_numpy(str))).isel(sample=first)
 
 
 def refuse_samples(samples: xr.Dataset, bad: np.ndarray, problem: str) -> None:
@@ -51,11 +96,16 @@ def nuclide_name(text: str) -> str:
     return f"{match['element'].title()}-{match['mass']}" if match else str(text)
 
 
-def _checked(table: Table) -> xr.Dataset:
-    if len(table.places) > MAX_SAMPLES:
-        raise InputError(
-            f"{table.origin}: more than {MAX_SAMPLES} rows. Keep those near the event."
-        )
+def _read(path: Path) -> Table:
+    return read_table(path, "sample table", SPELLINGS, MAX_SAMPLES)
+
+
+def _collections(table: Table) -> tuple[Table, xr.Dataset]:
+    """The table under its standard names, and the columns that say which sample each row is."""
+    if not 0 < len(table.places) <= MAX_SAMPLES:
+        raise InputError(f"{table.origin}: {len(table.places)} rows. Give 1 to {MAX_SAMPLES}.")
+    table = table.with_aliases(_ALIASES)
+    table = table.with_aliases(_FREAR) if "entity" in table.cells else table
     _refuse_misspelt_columns(table)
     ids, stations = table.text("id"), table.text("station")
     named = [
@@ -81,35 +131,18 @@ def _checked(table: Table) -> xr.Dataset:
         & ~np.isnat(stop),
         "an earlier row has the same station and stop. Remove one, or correct the time.",
     )
-    numbers = {name: table.numbers(name) for name in ("lon", "lat", "background_sigma")}
-    table.refuse(np.abs(numbers["lat"]) > 90, "lat is {}. Are lon and lat swapped?", "lat")
-    table.refuse(
-        numbers["background_sigma"] <= 0,
-        "background_sigma is {}. Make it positive.",
-        "background_sigma",
-    )
-    detected, concentrations = _measurements(table)
+    lon, lat = table.position()
+    columns = {"id": ids.astype(str), "station": stations.astype(str), "nuclide": nuclides}
+    columns |= {"start": start, "stop": stop, "place": np.array(named), "lon": lon, "lat": lat}
+    variables = {name: ("sample", values) for name, values in columns.items()}
+    return table, xr.Dataset(variables, attrs={"origin": table.origin})
 
-    units = [concentration_unit(text) for text in table.text("unit")]
-    table.refuse(
-        [unit is None for unit in units],
-        "the unit is {}, which is unknown. Write one such as mBq/m3, uBq/m3, Bq/m3 or ng/m3.",
-        "unit",
-    )
-    units = [unit for unit in units if unit is not None]
-    common = units[detected.argmax()]
-    table.refuse(
-        [unit.amount != common.amount for unit in units],
-        f"the unit is {{}}, but others are in {common.name}. Use activities or masses, not both.",
-        "unit",
-    )
-    scale = np.array([common.factor / unit.factor for unit in units])
-    columns = {name: table.text(name).astype(str) for name in ("id", "station")}
-    columns["nuclide"] = nuclides
-    columns |= {"start": start, "stop": stop, "detected": detected, "place": np.array(table.places)}
-    columns |= numbers | {name: values * scale for name, values in concentrations.items()}
-    attrs = {"origin": table.origin, "unit": common.name}
-    return xr.Dataset({name: ("sample", values) for name, values in columns.items()}, attrs=attrs)
+
+def _checked(table: Table, unit: str | None) -> xr.Dataset:
+    table, samples = _collections(table)
+    columns, common = results_in(table, unit)
+    variables = {name: ("sample", values) for name, values in columns.items()}
+    return samples.assign(variables).assign_attrs(unit=common.name)
 
 
 def _nuclides(table: Table) -> np.ndarray:
@@ -127,45 +160,6 @@ def _nuclides(table: Table) -> np.ndarray:
     return names
 
 
-def _measurements(table: Table) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    text = pd.Series(table.text("value"), dtype=str)
-    below = text.str.startswith("<").to_numpy()
-    limit = text.str.replace(r"^<=?\s*(?:[A-Za-z]+$)?", "", regex=True).to_numpy(object)
-    columns = {
-        name: table.numbers(name, limit if name == "value" else None) for name in _CONCENTRATIONS
-    }
-    columns["threshold"] = np.where(
-        below & np.isnan(columns["threshold"]), columns["value"], columns["threshold"]
-    )
-    value = columns["value"] = np.where(below, np.nan, columns["value"])
-    threshold = columns["threshold"]
-
-    stated = table.flags("detected")
-    table.refuse(
-        below & (stated == 1), "a detection has the value {}. Correct detected or value.", "value"
-    )
-    table.refuse(
-        np.isnan(stated) & ~below & ~(value > 0) & ~((value == 0) & (threshold > 0)),
-        "neither a detection nor a non-detection. Set detected, or remove a missing sample's row.",
-    )
-    detected = np.where(np.isnan(stated), ~below & ~(value < threshold), stated == 1)
-    table.refuse(
-        detected & ~(value > 0),
-        "a detection has the value {}. Give a positive number, or set detected to false.",
-        "value",
-    )
-    table.refuse(~detected & np.isnan(threshold), "a non-detection has no threshold. Give one.")
-    table.refuse(threshold <= 0, "the threshold is {}. Make it positive.", "threshold")
-    for name in ("uncertainty", "background_mean"):
-        table.refuse(columns[name] < 0, f"{name} is {{}}. It cannot be negative.", name)
-    if not detected.any():
-        raise InputError(
-            f"{table.origin}: none of its {detected.size} rows is a detection, so there is no "
-            "source to locate. Add at least one row with detected = true and a value."
-        )
-    return detected, columns
-
-
 def _refuse_misspelt_columns(table: Table) -> None:
     """Extra columns are welcome, but a misspelt optional one would silently change the result."""
     absent = [name for name in COLUMNS if name not in table.cells]
@@ -174,5 +168,3 @@ def _refuse_misspelt_columns(table: Table) -> None:
             raise InputError(
                 f"{table.origin}: unknown column {name!r}. Rename it {close[0]}, or remove it."
             )
-    if "unit" in absent:
-        raise InputError(f"{table.origin}: no unit column. Add one, with a unit such as mBq/m3.")

@@ -1,15 +1,30 @@
 """The `srs` key of a case file: which reader to use, and what the format cannot say."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import xarray as xr
+import numpy as np
 
-from jaxrecon.io.errors import InputError
-from jaxrecon.io.fields import open_netcdf_fields
-from jaxrecon.io.srm import SUFFIX, open_srm_fields
+from jaxrecon.io.errors import InputError, Unstated, listing
+from jaxrecon.io.fields import Fields
+from jaxrecon.io.fields_netcdf import fields_in
+from jaxrecon.io.formats import Format, find_files
+from jaxrecon.io.netcdf import open_netcdf, reading_netcdf
 
-_NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".h5")
+if TYPE_CHECKING:
+    from jaxrecon.io.plumes import Plumes
+
+# The keys that each format leaves open. Of the others, only what it says itself may be stated.
+_OPEN = {
+    Format.NETCDF: (),
+    Format.SRM: ("coordinates", "released", "first_index"),
+    Format.CDUMP: ("released", "species", "height"),
+    Format.FLEXPART_BINARY: ("species", "height", "air_density", "nest"),
+    Format.FLEXPART_NETCDF: ("species", "height", "air_density", "nest"),
+}
+_IMPLIED = {"coordinates": ("centre", "center"), "released": (1,), "nest": (False,)}
 
 
 @dataclass(frozen=True)
@@ -20,13 +35,23 @@ class FieldFiles:
     coordinates
         Whether the rows of SRM files give a cell's "centre" or its south-west "corner".
     released
-        The amount released in the backward runs, in place of that in SRM headers.
+        The amount released in each backward run of HYSPLIT, or in place of that in SRM headers.
     first_index
         The number of the first step of SRM files: 0 if any row has it, and otherwise 1.
     decay_applied
         Whether the fields include radioactive decay already.
     name
         As a member of an ensemble.
+    species
+        Which of several to read, by its name or its number from 1.
+    height
+        Of the release, in metres above the ground, or the two ends of the layer that it fills. By
+        default it fills the lowest layer.
+    air_density
+        In kg/m^3, for FLEXPART runs in mixing ratios: one value, or those at the source and at the
+        stations.
+    nest
+        Whether to read FLEXPART's nested grid.
     """
 
     path: Path
@@ -35,6 +60,10 @@ class FieldFiles:
     first_index: int | None = None
     decay_applied: bool | None = None
     name: str | None = None
+    species: str | int | None = None
+    height: float | tuple[float, float] | None = None
+    air_density: float | tuple[float, float] | None = None
+    nest: bool | None = None
 
     def __post_init__(self) -> None:
         if (self.coordinates or "centre").lower() not in ("centre", "center", "corner"):
@@ -43,53 +72,86 @@ class FieldFiles:
             raise InputError(f"released is {self.released}. Make it a positive number.")
         if self.first_index not in (None, 0, 1):
             raise InputError(f"first_index is {self.first_index}. Write 0 or 1.")
+        height = np.ravel(0 if self.height is None else self.height)
+        if not (height.size in (1, 2) and 0 <= height[0] <= height[-1] < np.inf):
+            raise InputError(f"height is {self.height}. Give metres from 0, or [low, high].")
+        density = np.ravel(1 if self.air_density is None else self.air_density)
+        if not (density.size in (1, 2) and ((density > 0.05) & (density < 2)).all()):
+            raise InputError(f"air_density is {self.air_density}. Give kg/m3, such as 1.2.")
 
-    def paths(self) -> list[Path]:
-        if not self.path.exists():
-            raise InputError(f"{self.path}: no such file or folder. Correct srs in the case file.")
-        if not self.path.is_dir():
-            return [self.path]
-        files = sorted(path for path in self.path.iterdir() if not path.name.startswith("."))
-        paths = [path for path in files if SUFFIX.search(path.name)]
-        paths = paths or [path for path in files if path.suffix == ".txt"]
-        if not paths:
-            raise InputError(
-                f"{self.path}: no .srm, .srm.gz, .txt or .txt.gz files. Point srs at a folder of "
-                "SRM files, or at one sensitivity NetCDF file."
-            )
-        return paths
+    def open(self) -> Fields:
+        kind, paths = find_files(self.path, nest=bool(self.nest))
+        self._refuse_idle_keys(kind)
+        if kind is Format.NETCDF:
+            with (
+                open_netcdf(paths[0], "sensitivity NetCDF file") as dataset,
+                reading_netcdf(paths[0], "sensitivity NetCDF file"),
+            ):
+                array = fields_in(dataset, paths[0])
+                array.attrs |= self._decay(array.attrs)
+                return Fields(array, files=paths)
+        from jaxrecon.io.plume_sets import join  # SciPy's import would slow every small case.
 
-    def open(self) -> xr.DataArray:
-        paths = self.paths()
-        fields = self._netcdf() if paths[0].suffix.lower() in _NETCDF_SUFFIXES else self._srm(paths)
-        if self.decay_applied is not None:
-            if fields.attrs.get("decay_applied", self.decay_applied) != self.decay_applied:
-                raise InputError(
-                    f"{self.path}: its attribute decay_applied is {fields.attrs['decay_applied']}, "
-                    "but the case file says the opposite. Correct one of the two."
+        found = self._plumes(kind, paths)
+        return join(found._replace(attrs=found.attrs | self._decay(found.attrs)), self.path)
+
+    def _plumes(self, kind: Format, paths: Sequence[Path]) -> "Plumes":
+        from jaxrecon.io import cdump, flexpart, flexpart_binary, flexpart_netcdf, srm
+
+        if kind is Format.SRM:
+            if self.coordinates is None:
+                srm.read_header(paths[0])  # Is it an SRM file at all?
+                raise Unstated(
+                    f"{self.path}: SRM files do not say whether their coordinates are the centres "
+                    'or the corners of cells. In the case file, write srs = { path = "...", '
+                    'coordinates = "centre" } (HYSPLIT\'s con2srs), or "corner"; or give '
+                    "--coordinates.",
+                    "coordinates",
+                    "centre",
                 )
-            fields.attrs["decay_applied"] = int(self.decay_applied)
-        return fields
-
-    def _netcdf(self) -> xr.DataArray:
-        corners = (self.coordinates or "").lower() == "corner"
-        if corners or self.released not in (None, 1) or self.first_index is not None:
-            raise InputError(
-                f"{self.path}: sensitivity NetCDF is on cell centres, per unit amount released. "
-                "Remove coordinates, released and first_index from srs in the case file."
+            corners = self.coordinates.lower() == "corner"
+            return srm.srm_plumes(
+                paths, corners=corners, released=self.released, first_index=self.first_index
             )
-        return open_netcdf_fields(self.path)
-
-    def _srm(self, paths: list[Path]) -> xr.DataArray:
-        if self.coordinates is None:
-            raise InputError(
-                f"{self.path}: SRM files do not say whether their coordinates are the centres or "
-                "the "
-                "corners of cells. In the case file, write "
-                'srs = { path = "...", coordinates = "centre" } '
-                '(HYSPLIT\'s con2srs), or "corner".'
+        if kind is Format.CDUMP:
+            return cdump.cdump_plumes(
+                paths, released=self.released, species=self.species, height=self.height
             )
-        corners = self.coordinates.lower() == "corner"
-        return open_srm_fields(
-            paths, self.path, corners=corners, released=self.released, first_index=self.first_index
-        )
+        read = flexpart_netcdf.read_netcdf_run
+        if kind is Format.FLEXPART_BINARY:
+            read = flexpart_binary.read_binary_run
+        runs = [read(path, species=self.species) for path in paths]
+        return flexpart.flexpart_plumes(runs, height=self.height, air_density=self.air_density)
+
+    def _refuse_idle_keys(self, kind: Format) -> None:
+        keys = dict.fromkeys(key for own in _OPEN.values() for key in own if key not in _OPEN[kind])
+        stated = {key: value for key in keys if (value := getattr(self, key)) is not None}
+        idle = [
+            key
+            for key, value in stated.items()
+            if (value.lower() if isinstance(value, str) else value) not in _IMPLIED.get(key, ())
+        ]
+        if idle:
+            raise InputError(
+                f"{self.path}: {kind} leaves no choice of {listing(idle)}. Remove that from srs in "
+                "the case file, or from the command."
+            )
+
+    def _decay(self, attrs: dict[str, Any]) -> dict[str, int]:
+        if self.decay_applied is None:
+            return {}
+        if attrs.get("decay_applied", self.decay_applied) != self.decay_applied:
+            raise InputError(
+                f"{self.path}: its attribute decay_applied is {attrs['decay_applied']}, but the "
+                "case file says the opposite. Correct one of the two."
+            )
+        return {"decay_applied": int(self.decay_applied)}
+
+
+def read_fields(path: Path | str, **keys: Any) -> Fields:
+    """Open a sensitivity NetCDF file, SRM files, or the output of HYSPLIT or FLEXPART.
+
+    The keys are those of `srs` in a case file: `coordinates`, `released`, `first_index`,
+    `decay_applied`, `species`, `height`, `air_density` and `nest`. Values are read when needed.
+    """
+    return FieldFiles(Path(path), **keys).open()

@@ -10,7 +10,8 @@ import xarray as xr
 
 from jaxrecon.io.errors import InputError
 from jaxrecon.io.output import sha256_of
-from jaxrecon.io.tables import Table, read_table
+from jaxrecon.io.table_files import read_table
+from jaxrecon.io.tables import Table
 
 ELSEWHERE, NO_SOURCE = "somewhere else", "no source"
 MAX_SITES = 2000
@@ -23,20 +24,19 @@ _COLUMNS = {
     "time": (
         "origin_time",
         "event_time",
-        "time_(utc)",
         "datetime",
         "timestamp",
         "earliest",
         "date",
     ),
 }
+SPELLINGS = [name for column, others in _COLUMNS.items() for name in (column, *others)]
 
 
 def read_sites(path: Path | str) -> xr.Dataset:
     """Read and check a table of sites. See `sites_from_frame` for what it returns."""
     path = Path(path)
-    spellings = [name for column, others in _COLUMNS.items() for name in (column, *others)]
-    sites = _checked(read_table(path, "site table", spellings))
+    sites = _checked(read_table(path, "site table", SPELLINGS, MAX_SITES))
     return sites.assign_attrs(sha256=sha256_of([path])[path.name])
 
 
@@ -61,9 +61,8 @@ def _checked(table: Table) -> xr.Dataset:
     is_site = ~np.isin(np.char.lower(names), [ELSEWHERE, NO_SOURCE])
     names = np.where(is_site, names, np.char.lower(names))
     table.refuse(pd.Index(names).duplicated(), "an earlier row has this name. Rename one.")
-    lon, lat, weight = map(table.numbers, ("lon", "lat", "weight"))
+    (lon, lat), weight = table.position(), table.numbers("weight")
     table.refuse(is_site & np.isnan(lon + lat), "the site needs both lon and lat, in degrees.")
-    table.refuse(np.abs(lat) > 90, "lat is {}. Are lon and lat swapped?", "lat")
     table.refuse(weight < 0, "weight is {}. It cannot be negative.", "weight")
     weight = np.where(is_site & np.isnan(weight), 1, weight)
     if not weight[is_site].sum() > 0:
@@ -75,17 +74,15 @@ def _checked(table: Table) -> xr.Dataset:
 
 
 def _with_standard_columns(table: Table) -> Table:
+    given, table = table.cells, table.with_aliases(_COLUMNS)
     cells = table.cells
-    for column, others in _COLUMNS.items():
-        given = [name for name in (column, *others) if name in cells]
-        if given:
-            cells = cells.assign(**{column: cells[given[0]]})
-        elif close := [name for name in table.cells if _resembles(name, column)]:
+    for column in [column for column in _COLUMNS if column not in cells]:
+        if close := [name for name in given if _resembles(name, column)]:
             # Extra columns are welcome, but a misnamed one would silently change the result.
             raise InputError(
                 f"{table.origin}: unknown column {close[0]!r}. Rename it {column}, or remove it."
             )
-        elif column in ("name", "lon", "lat"):
+        if column in ("name", "lon", "lat"):
             raise InputError(f"{table.origin}: no {column} column. Give name, lon and lat.")
     if "date" in cells:
         is_clock = cells["time"].str.match(r"\s*\d\d?:") | (cells["time"].str.strip() == "")

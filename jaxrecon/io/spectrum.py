@@ -13,17 +13,19 @@ import numpy as np
 import xarray as xr
 from numpy.polynomial.polynomial import polyval
 
-from jaxrecon.io.errors import InputError, reading
+from jaxrecon.io.errors import InputError, listing, reading
 from jaxrecon.io.spectrum_analyser import read_amptek, read_chn, read_spe, read_tka
 from jaxrecon.io.spectrum_checks import checked_spectrum
 from jaxrecon.io.spectrum_phd import read_phd
-from jaxrecon.io.spectrum_stored import Stored
+from jaxrecon.io.spectrum_stored import Stored, numbered
 from jaxrecon.io.spectrum_table import read_spectrum_table
 from jaxrecon.io.spectrum_vendor import read_vendor, vendor_parsers
+from jaxrecon.io.workbook import is_workbook, sheet_texts
 
 __all__ = ["checked_spectrum", "read_spectrum"]
 
 MAX_FILE_BYTES = 100_000_000
+_FEWEST_ROWS = 16
 _TEXT_FORMATS = {
     r"\$(SPEC_ID|MEAS_TIM|DATA):": read_spe,
     r"BEGIN IMS|#g_Spectrum": read_phd,
@@ -78,6 +80,8 @@ def read_spectrum(
 def _stored(path: Path, data: bytes, record: int | None) -> Stored:
     if not data.strip():
         raise InputError(f"{path}: the file is empty. Copy or export it again.")
+    if is_workbook(path, data[:4]):
+        return _from_workbook(path, record)
     text = data.decode("utf-8-sig", errors="replace")  # Only remarks hold more than ASCII.
     found = [
         read for mark, read in _TEXT_FORMATS.items() if re.search(rf"(?im)^ *({mark})", text[:9999])
@@ -91,6 +95,19 @@ def _stored(path: Path, data: bytes, record: int | None) -> Stored:
         return read_chn(path, data)
     fallback = read_tka if path.suffix.lower() == ".tka" else read_spectrum_table
     return (found[0] if found else fallback)(path, text)
+
+
+def _from_workbook(path: Path, record: int | None) -> Stored:
+    """A sheet with few rows holds notes, and any other is a record."""
+    sheets = sheet_texts(path)
+    names = [name for name, text in sheets.items() if len(numbered(text)) >= _FEWEST_ROWS]
+    names = names or list(sheets)[:1]
+    if len(names) > 1 if record is None else not 0 < record <= len(names):
+        raise InputError(
+            f"{path}: the sheets that could be a spectrum are {listing(names, 20)}. Choose one by "
+            "its number from 1, with --record."
+        )
+    return read_spectrum_table(path, sheets[names[(record or 1) - 1]])
 
 
 def _recalibrated(spectrum: xr.DataArray, calibration: Sequence[float], path: Path) -> xr.DataArray:

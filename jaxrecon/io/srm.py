@@ -1,210 +1,161 @@
-"""A set of SRM files as one labelled array, which reads each file only when it is indexed."""
+"""A set of SRM files: the conventions that they share, and each one's plume."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
-from xarray.backends import BackendArray
-from xarray.core import indexing
+from scipy.sparse import csr_array
 
+from jaxrecon.io.axes import degrees_apart
 from jaxrecon.io.errors import InputError
-from jaxrecon.io.srm_file import SrmHeader, read_header, read_rows, refuse_entries
+from jaxrecon.io.formats import SRM_SUFFIX
+from jaxrecon.io.plumes import Cells, Mass, Plume, Plumes, check_count, check_masses
+from jaxrecon.io.srm_file import Rows, SrmHeader, read_header, read_rows
+from jaxrecon.io.threads import in_order
 
-SUFFIX = re.compile(r"\.(srm|srm\.gz|txt\.gz)$", re.IGNORECASE)
-_PREVIEW_ROWS = 20_000  # Enough to learn a set's conventions. The rest is checked when it is read.
-_METRES_PER_DEGREE = 111_195.0
-
-
-@dataclass(frozen=True)
-class _Lattice:
-    """The grid of the rows' own coordinates."""
-
-    lon: np.ndarray
-    lat: np.ndarray
-    cell_size: tuple[float, float]
-
-    def indices(self, path: Path, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        dx, dy = self.cell_size
-        place = np.array(
-            [(rows[0] - self.lat[0]) / dy, ((rows[1] - self.lon[0] + dx / 2) % 360) / dx - 0.5]
-        )
-        row, column = index = np.rint(place).astype(int)
-        refuse_entries(
-            path,
-            (abs(place - index) > 0.15).any(0)
-            | (row < 0)
-            | (row >= self.lat.size)
-            | (column >= self.lon.size),
-            f"not on the grid of {dx:g} by {dy:g} degrees from {self.lon[0]:g}, {self.lat[0]:g}. "
-            "All fields must share the grid that their headers state: regrid them.",
-        )
-        return row, column
+_SEARCHED = 8  # Files that are read to their end, if need be, to learn the set's first step.
 
 
-def open_srm_fields(
-    paths: Sequence[Path],
-    origin: Path,
-    *,
-    corners: bool,
-    released: float | None,
-    first_index: int | None,
-) -> xr.DataArray:
-    """Fields whose steps do not line up are averaged by overlap, which conserves Eq. 29."""
+class _Preview(NamedTuple):
+    least_step: float
+    has_youngest: bool  # Whether that is the whole file's.
+    position: tuple[float, float]
+    fullest: float
+
+
+def srm_plumes(
+    paths: Sequence[Path], *, corners: bool, released: float | None, first_index: int | None
+) -> Plumes:
+    """The first rows of each file show the conventions. The rest is checked when it is read."""
     headers = [read_header(path) for path in paths]
-    previews = [read_rows(path, _PREVIEW_ROWS) for path in paths]
-    lattice = _lattice(headers, previews)
-    for path, rows in zip(paths, previews, strict=True):
-        lattice.indices(path, rows)
-    _check_mass(headers, previews, released)
+    anchor = next((rows for path in paths for rows in read_rows(path)), None)
+    lattices = [_lattice(header, anchor) for header in headers]
+    previews = list(
+        in_order(lambda n: _preview(headers[n], lattices[n], n < _SEARCHED), range(len(paths)))
+    )
     if first_index is None:
-        first_index = 0 if any((rows[2] == 0).any() for rows in previews) else 1
+        first_index = 0 if any(preview.least_step == 0 for preview in previews) else 1
 
-    edges = _common_edges(headers)
-    starts = np.array([header.stop - header.num_steps * header.step for header in headers])
-    shift = np.array(lattice.cell_size) / 2 * corners
-    coords = {
-        "sample": [SUFFIX.sub("", path.name).removesuffix(".txt") for path in paths],
-        "time": edges[:-1] + (edges[1] - edges[0]) // 2,
-        "lat": lattice.lat + shift[1],
-        "lon": lattice.lon + shift[0],
-        "station": ("sample", [header.station for header in headers]),
-        "stop": ("sample", [header.stop for header in headers]),
-        "known_from": ("sample", edges[np.searchsorted(edges, starts)]),
-        "file": ("sample", [str(path) for path in paths]),
-    }
-    values = indexing.LazilyIndexedArray(_SrmArray(headers, lattice, edges, released, first_index))
+    plumes, masses = [], []
+    for header, lattice, preview in zip(headers, lattices, previews, strict=True):
+        amount, shift = released or header.released, np.array(header.cell_size) / 2 * corners
+        cells = replace(lattice, west=lattice.west + shift[0], south=lattice.south + shift[1])
+        begins = preview.has_youngest and preview.least_step == first_index
+        whole = begins and cells.holds(*preview.position)
+        masses.append(Mass(f"{header.path}, row 1", preview.fullest / amount, whole))
+        plumes.append(
+            Plume(
+                re.sub(r"(?i)\.(txt|gz)$", "", SRM_SUFFIX.sub("", header.path.name)),
+                header.path,
+                cells,
+                header.stop - header.step * np.arange(header.num_steps, -1, -1),
+                partial(_read, header, lattice, amount, first_index),
+                header.stop,
+                header.start,
+                header.station,
+                preview.position,
+            )
+        )
+    check_masses(masses, believed=released is not None)
     attrs = {
-        "units": "m-3",
-        "origin": str(origin),
+        "format": "SRM",
         "coordinates_are": "corner" if corners else "centre",
         "first_index": first_index,
+        "released": released
+        or np.unique([header.released for header in headers]).squeeze().tolist(),
     }
-    fields = xr.DataArray(
-        xr.Variable(("sample", "time", "lat", "lon"), values), coords, attrs=attrs
-    )
-    return fields.isel(lat=slice(0, int((coords["lat"] <= 90).sum())))
+    return Plumes(plumes, list(paths), attrs)
 
 
-class _SrmArray(BackendArray):
-    def __init__(
-        self,
-        headers: list[SrmHeader],
-        lattice: _Lattice,
-        edges: np.ndarray,
-        released: float | None,
-        first_index: int,
-    ) -> None:
-        self.headers, self.lattice, self.edges = headers, lattice, edges
-        self.released, self.first_index = released, first_index
-        self.shape = (len(headers), edges.size - 1, lattice.lat.size, lattice.lon.size)
-        self.dtype = np.dtype(np.float32)
-
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
-        return indexing.explicit_indexing_adapter(
-            key, self.shape, indexing.IndexingSupport.OUTER, self._read
-        )
-
-    def _read(self, key: tuple) -> np.ndarray:
-        wanted = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
-        unique = [np.unique(part, return_inverse=True) for part in wanted]
-        values = np.zeros([kept.size for kept, _ in unique], self.dtype)
-        slots = [np.full(size, -1) for size in self.shape[1:]]
-        for slot, (kept, _) in zip(slots, unique[1:], strict=True):
-            slot[kept] = np.arange(kept.size)
-        for field, sample in zip(values, unique[0][0], strict=True):
-            self._fill(field, self.headers[sample], slots)
-        for axis, (kept, inverse) in enumerate(unique):
-            if not np.array_equal(inverse.ravel(), np.arange(kept.size)):
-                values = values.take(inverse.ravel(), axis)
-        return values.reshape([part.size for part in wanted if part.ndim])
-
-    def _fill(self, field: np.ndarray, header: SrmHeader, slots: list[np.ndarray]) -> None:
-        rows = read_rows(header.path)
-        row, column = self.lattice.indices(header.path, rows)
-        age = rows[2].astype(int) - self.first_index
-        refuse_entries(
-            header.path,
-            (age < 0) | (age >= header.num_steps),
-            f"the step is not among the {header.num_steps} of the header, counted from "
-            f"{self.first_index}. Correct the header, or set first_index under srs in the case "
-            "file.",
-        )
-        cell = (age * self.shape[2] + row) * self.shape[3] + column
-        order = np.argsort(cell, kind="stable")
-        repeated = np.zeros(cell.size, bool)
-        repeated[order[1:]] = np.diff(cell[order]) == 0
-        refuse_entries(
-            header.path, repeated, "an earlier row has the same cell and step. Remove one."
-        )
-
-        value = rows[3] / (self.released or header.released)
-        step = self.edges[1] - self.edges[0]
-        length = header.step / step
-        begin = (header.stop - self.edges[0] - (age + 1) * header.step) / step
-        for offset in range(int(np.ceil(length)) + 1):
-            target = np.floor(begin).astype(int) + offset
-            overlap = np.minimum(target + 1, begin + length) - np.maximum(target, begin)
-            index = slots[0][target.clip(max=self.shape[1] - 1)], slots[1][row], slots[2][column]
-            keep = (overlap > 1e-9) & (np.minimum.reduce(index) >= 0)
-            field[tuple(part[keep] for part in index)] += (overlap * value)[keep]
-
-
-def _lattice(headers: list[SrmHeader], previews: list[np.ndarray]) -> _Lattice:
-    first = headers[0]
-    for header in headers:
-        if (header.cell_size, header.region) != (first.cell_size, first.region):
-            raise InputError(
-                f"{header.path}, row 1: its grid differs from that of {first.path.name}. "
-                "Regrid the fields to one grid."
-            )
-    dx, dy = first.cell_size
-    if first.region is not None:
-        west, south, nx, ny = first.region
-    else:  # The whole globe, through any row that there is.
-        lat, lon = next((rows[:2, 0] for rows in previews if rows.size), (0.0, 0.0))
+def _lattice(header: SrmHeader, anchor: Rows | None) -> Cells:
+    """The grid of the rows' own coordinates: without a region, the globe through `anchor`."""
+    dx, dy = header.cell_size
+    if header.region is not None:
+        west, south, nx, ny = header.region
+    else:
+        lat, lon = (anchor.lat[0], anchor.lon[0]) if anchor else (0.0, 0.0)
         west = -180 + round((lon + 180 + 1e-6) % dx, 4)
         south = -90 + round((lat + 90 + 1e-6) % dy, 4)
         nx, ny = round(360 / dx), int((90 - south) / dy + 1e-6) + 1
-    if nx * dx > 360 + 1.5 * dx or ny * dy > 180 + 1.5 * dy:
-        raise InputError(
-            f"{first.path}, row 1: the grid is larger than the globe. Correct the header."
+    return Cells(west, south, dx, dy, nx, ny).checked(f"{header.path}, row 1")
+
+
+def _cell_numbers(rows: Rows, lattice: Cells) -> np.ndarray:
+    place = lattice.place(rows.lon, rows.lat)
+    column, row = np.rint(place[0]), np.rint(place[1])
+    between = (abs(place[0] - column) > 0.15) | (abs(place[1] - row) > 0.15)
+    rows.refuse(
+        between | (row < 0) | (row >= lattice.ny) | (column >= lattice.nx),
+        f"not on the grid of {lattice.dx:g} by {lattice.dy:g} degrees from {lattice.west:g}, "
+        f"{lattice.south:g}. All fields must share the grid that their headers state: regrid them.",
+    )
+    return (row * lattice.nx + column).astype(np.int32)
+
+
+def _preview(header: SrmHeader, lattice: Cells, search: bool) -> _Preview:
+    """If the youngest steps do not come first, `search` reads on for them."""
+    blocks: list[Rows] = []
+    has_youngest = True
+    for rows in read_rows(header.path):
+        if blocks and not search:
+            has_youngest = False
+            break
+        blocks.append(rows)
+        check_count(header.path, rows.first)
+        if len(blocks) == 1:
+            if (np.diff(rows.step) >= 0).all() and rows.step[0] <= 1 < rows.step[-1]:
+                break
+            _field(header, lattice, blocks, None)  # Refuses a file of repeats before it goes on.
+    least = min((rows.step.min() for rows in blocks), default=np.inf)
+    fullest = lattice.fullest(_field(header, lattice, blocks, None))
+    return _Preview(least, has_youngest, _position(header, blocks), fullest)
+
+
+def _position(header: SrmHeader, blocks: list[Rows]) -> tuple[float, float]:
+    """The order of the header's coordinates that puts the station where the plume begins."""
+    readings = [place for place in (header.place, header.place[::-1]) if abs(place[1]) <= 90]
+    if len(readings) > 1 and blocks:
+        rows = min(blocks, key=lambda rows: rows.step.min())
+        peak = np.where(rows.step == rows.step.min(), rows.value, -1).argmax()
+        gap, nearer = min(
+            (degrees_apart(*at, rows.lon[peak], rows.lat[peak]), at) for at in readings
         )
-    return _Lattice(west + dx * np.arange(nx), south + dy * np.arange(ny), first.cell_size)
+        readings = [nearer] if gap < 3 + 2 * max(header.cell_size) else []
+    return readings[0] if len(readings) == 1 else (np.nan, np.nan)
 
 
-def _common_edges(headers: list[SrmHeader]) -> np.ndarray:
-    """The finest step of any field, aligned with as many fields as can be."""
-    step = min(header.step for header in headers)
-    first = min(header.stop - header.num_steps * header.step for header in headers)
-    last = max(headers, key=lambda header: header.stop)
-    phase = Counter((header.stop - first) % step for header in headers).most_common(1)[0][0]
-    first += phase - step * bool(phase)
-    count = max(2, int(np.ceil((last.stop - first) / step)))
-    if count > 1_000_000:
-        raise InputError(
-            f"{last.path}, row 1: it stops years after other fields begin. Check its date."
+def _read(header: SrmHeader, lattice: Cells, amount: float, first_index: int) -> csr_array:
+    field = _field(header, lattice, read_rows(header.path), first_index)
+    field.data = (field.data / amount).clip(max=1).astype(np.float32)
+    return field
+
+
+def _field(
+    header: SrmHeader, lattice: Cells, blocks: Iterable[Rows], first_index: int | None
+) -> csr_array:
+    """Over (step, cell), from the oldest step. Without `first_index`, there is one to spare."""
+    num_steps = header.num_steps + (first_index is None)
+    parts = [(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))]
+    for rows in blocks:
+        age = rows.step.astype(np.int32) - (first_index or 0)
+        rows.refuse(
+            (age < 0) | (age >= num_steps),
+            f"the step is not among the {header.num_steps} of the header"
+            + f", counted from {first_index}" * (first_index is not None)
+            + ". Correct the header, or set first_index under srs in the case file.",
         )
-    return first + step * np.arange(count + 1)
-
-
-def _check_mass(
-    headers: list[SrmHeader], previews: list[np.ndarray], released: float | None
-) -> None:
-    """Summed over the ground, a field is about 1 / (mixing depth), whatever the weather."""
-    fullest = {}
-    for header, (lat, _, step, value) in zip(headers, previews, strict=True):
-        area = np.prod(header.cell_size) * _METRES_PER_DEGREE**2 * np.cos(np.radians(lat))
-        by_step = np.bincount(np.unique(step, return_inverse=True)[1], value * area, minlength=1)
-        fullest[header.path] = by_step.max() / (released or header.released)
-    path = max(fullest, key=fullest.__getitem__)
-    # A small region may catch only the edge of a plume, so a stated amount is believed.
-    if fullest[path] > 1e-1 or (released is None and 0 < fullest[path] < 1e-6):
+        check_count(header.path, rows.first + age.size)
+        parts.append((num_steps - 1 - age, _cell_numbers(rows, lattice), rows.value))
+    step, cell, value = map(np.concatenate, zip(*parts, strict=True))
+    field = csr_array((value, (step, cell)), (num_steps, lattice.nx * lattice.ny))
+    if field.nnz < value.size:
+        first_rows = np.unique(step.astype(int) * lattice.nx * lattice.ny + cell, True)[1]
+        row = np.setdiff1d(np.arange(value.size), first_rows)[0] + 2
         raise InputError(
-            f"{path}, row 1: with this amount released, the tracer fills a layer "
-            f"{1 / fullest[path]:.2g} m deep, not about 1000 m. Give the run's true amount as "
-            "released under srs in the case file."
+            f"{header.path}, row {row}: an earlier row has the same cell and step. Remove one."
         )
+    return field

@@ -1,23 +1,33 @@
 """One SRM file: a header line, then rows of latitude, longitude, step and concentration."""
 
 import gzip
+import io
 import shlex
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jaxrecon.io.axes import check_sizes
 from jaxrecon.io.errors import InputError, reading
+from jaxrecon.io.times import checked_time
+
+MAX_TEXT_BYTES = 2_000_000_000
+MAX_INFLATION = 100  # Real files shrink 3 to 10 times.
+_FIRST_BYTES, _BLOCK_BYTES, _LONGEST_ROW = 2**19, 2**22, 1000
 
 
 @dataclass(frozen=True)
 class SrmHeader:
     path: Path
     station: str
+    place: tuple[float, float]  # Producers disagree on which is the longitude.
+    start: np.datetime64  # NaT if it cannot be the collection's.
     stop: np.datetime64
     released: float
     num_steps: int
@@ -26,16 +36,32 @@ class SrmHeader:
     region: tuple[float, float, int, int] | None  # First longitude and latitude, and their counts.
 
 
+class Rows(NamedTuple):
+    path: Path
+    first: int  # The first one's number in the file.
+    lat: np.ndarray
+    lon: np.ndarray
+    step: np.ndarray
+    value: np.ndarray
+
+    def refuse(self, bad: np.ndarray, problem: str) -> None:
+        if bad.any():
+            raise InputError(f"{self.path}, row {self.first + bad.argmax()}: {problem}")
+
+
 def read_header(path: Path) -> SrmHeader:
-    """The station's own coordinates are skipped: producers disagree on their order."""
     with reading(path, "SRM file", zlib.error, OverflowError), _open(path) as file:
-        words = shlex.split(file.readline(1000).decode("utf-8-sig"))
+        _check_size(path, 0)
+        words = shlex.split(_header_line(file)[1].decode("utf-8-sig", errors="replace"))
         if len(words) not in (13, 17):
             raise InputError(
-                f"{path}, row 1: {len(words)} fields, where an SRM header has 13 or 17. "
-                "Point srs at SRM files or a sensitivity NetCDF file."
+                f"{path}, row 1: {len(words)} fields, where an SRM header has 13 or 17. Point srs "
+                "at SRM files, HYSPLIT or FLEXPART output, or a sensitivity NetCDF file."
             )
-        stop = datetime.strptime(words[4], "%Y%m%d") + timedelta(hours=float(words[5]))
+        start, stop = (
+            datetime.strptime(words[at], "%Y%m%d") + timedelta(hours=float(words[at + 1]))
+            for at in (2, 4)
+        )
         numbers = [float(word) for word in words[6:12] + words[13:]]
         released, hours, step, averaging, dx, dy = numbers[:6]
         if step < 0 or hours < 0:
@@ -43,7 +69,7 @@ def read_header(path: Path) -> SrmHeader:
                 f"{path}, row 1: this is a forward run. Give the backward run of the sample."
             )
         sane = np.isfinite(numbers).all() and min(numbers[:6] + numbers[8:]) > 0
-        if not (sane and step == averaging and 1 <= hours / step < 30_000 and min(dx, dy) >= 0.01):
+        if not (sane and step == averaging and hours >= step > 0.01 and max(dx, dy) <= 90):
             raise InputError(
                 f"{path}, row 1: the amount, hours, step and cell size must be positive, and the "
                 "averaging time must equal the step. Correct the header."
@@ -51,59 +77,77 @@ def read_header(path: Path) -> SrmHeader:
         region = (
             (numbers[6], numbers[7], int(numbers[8]), int(numbers[9])) if len(words) == 17 else None
         )
-        step_length = np.timedelta64(round(3600 * step), "s").astype("timedelta64[ns]")
-        num_steps = int(np.ceil(hours / step - 1e-6))
+        num_cells = numbers[8] * numbers[9] if region else 360 / dx * 180 / dy
+        check_sizes(f"{path}, row 1", cells=num_cells, steps=hours / step)
+        checked_time(path, stop - timedelta(hours=hours))
+        plausible = timedelta(0) < stop - start < timedelta(days=62)
         return SrmHeader(
             path,
             words[12],
-            np.datetime64(stop, "ns"),
+            (float(words[0]), float(words[1])),
+            np.datetime64(start if plausible else "NaT", "ns"),
+            checked_time(path, stop),
             released,
-            num_steps,
-            step_length,
+            int(np.ceil(hours / step - 1e-4)),
+            np.timedelta64(round(3600 * step), "s").astype("timedelta64[ns]"),
             (dx, dy),
             region,
         )
 
 
-def read_rows(path: Path, most: int | None = None) -> np.ndarray:
-    """Latitudes, longitudes, steps and values, as an array of (4, row)."""
+def read_rows(path: Path) -> Iterator[Rows]:
+    """In blocks, the first of them small, so that a bad file is refused before it is all read."""
     with reading(path, "SRM file", zlib.error), _open(path) as file:
-        file.readline()
-        try:
-            table = pd.read_csv(file, sep=r"\s+", header=None, usecols=range(4), nrows=most)
-        except pd.errors.EmptyDataError:  # A header alone is a field of zeros.
-            return np.zeros((4, 0))
-    _refuse_cut_number(path)
-    rows = np.array([pd.to_numeric(table[column], errors="coerce") for column in table], float)
-    refuse_entries(
-        path,
-        ~np.isfinite(rows).all(0) | (rows[3] < 0) | (rows[2] % 1 != 0),
+        number, size, tail = _header_line(file)[0] + 1, _FIRST_BYTES, b""
+        while text := file.read(size) + (rest := file.readline(_LONGEST_ROW)):
+            _check_size(path, file.tell())
+            if len(rest) == _LONGEST_ROW:
+                raise InputError(f"{path}: a row has over {_LONGEST_ROW} characters. Correct it.")
+            _refuse_cut_number(path, tail := tail[-300:] + text[-300:])
+            if not text.isspace():
+                yield (rows := _parsed(path, number, text))
+                number += rows.value.size
+            size = _BLOCK_BYTES
+
+
+def _parsed(path: Path, number: int, text: bytes) -> Rows:
+    table = pd.read_csv(
+        io.BytesIO(text), sep=r"\s+", header=None, usecols=range(4), low_memory=False, quoting=3
+    )
+    columns = [np.asarray(pd.to_numeric(table[name], errors="coerce"), float) for name in table]
+    rows = Rows(path, number, *columns)
+    usable = (abs(rows.lat) < 1e3) & (abs(rows.lon) < 1e3) & (abs(rows.step) < 1e9)
+    rows.refuse(
+        ~(usable & (rows.value >= 0) & (rows.value < np.inf) & (np.floor(rows.step) == rows.step)),
         "not a latitude, a longitude, a whole step and a value of zero or more. Correct the row.",
     )
-    refuse_entries(
-        path,
-        rows[2] < 0,
-        "a negative step marks a forward run. Give the backward run of the sample.",
+    rows.refuse(
+        rows.step < 0, "a negative step marks a forward run. Give the backward run of the sample."
     )
     return rows
 
 
-def refuse_entries(path: Path, bad: np.ndarray, problem: str) -> None:
-    if bad.any():
-        raise InputError(f"{path}, row {bad.argmax() + 2}: {problem}")
+def _check_size(path: Path, inflated: int) -> None:
+    stored = path.stat().st_size
+    if max(stored, inflated) > MAX_TEXT_BYTES or inflated > MAX_INFLATION * stored + _BLOCK_BYTES:
+        raise InputError(
+            f"{path}: an SRM file may hold at most {MAX_TEXT_BYTES // 10**9} GB of text, and "
+            f"inflate at most {MAX_INFLATION} times. Write it on a coarser grid, or copy it again."
+        )
 
 
-def _refuse_cut_number(path: Path) -> None:
-    """0.1E-12, cut short, is still a number. A gzip stream checks its own length."""
-    if path.suffix.lower() != ".gz":
-        with path.open("rb") as file:
-            file.seek(max(path.stat().st_size - 300, 0))
-            *_, before, last = file.read().lower().split(b"\n")
-        exponents = [
-            line.rpartition(b"e")[2].strip() if b"e" in line else b"" for line in (before, last)
-        ]
-        if last.strip() and b'"' not in before and len(exponents[1]) < len(exponents[0]):
-            raise InputError(f"{path}: it ends in the middle of its last row. Copy the file again.")
+def _refuse_cut_number(path: Path, tail: bytes) -> None:
+    """0.1E-12, cut short, is still a number."""
+    before, last = [b"", *tail.lower().split(b"\n")][-2:]
+    digits = [line.rpartition(b"e")[2].strip() if b"e" in line else b"" for line in (before, last)]
+    if last.strip() and len(digits[1]) < len(digits[0]):
+        raise InputError(f"{path}: it ends in the middle of its last row. Copy the file again.")
+
+
+def _header_line(file: IO[bytes] | gzip.GzipFile) -> tuple[int, bytes]:
+    """The first line that is not empty, and its number."""
+    lines = ((number, file.readline(_LONGEST_ROW)) for number in range(1, 100))
+    return next(((number, line) for number, line in lines if line.strip()), (1, b""))
 
 
 def _open(path: Path) -> IO[bytes] | gzip.GzipFile:

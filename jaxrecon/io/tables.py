@@ -1,19 +1,15 @@
-"""Delimited text as people save it, and the values in its cells."""
+"""A table's cells as people type them, and their values."""
 
-import csv
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from jaxrecon.io.errors import InputError, reading, refuse_rows
+from jaxrecon.io.errors import InputError, refuse_rows
+from jaxrecon.io.times import FIRST_YEAR, LAST_YEAR
 
-MAX_TABLE_BYTES = 50_000_000
-_COMMENT = re.compile(r"#(?!\d|[A-Z/0]+[!?]?$)")  # Not #12, or a spreadsheet's #N/A.
-_SEPARATORS = ",;\t|"
 _TRUTH = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], 1.0)
 _TRUTH |= dict.fromkeys(["false", "no", "n", "f", "0", "0.0"], 0.0)
 _BLANKS = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>"]
@@ -28,12 +24,36 @@ class Table:
     places: list[str]  # How a message names each row.
     decimal_comma: bool = False  # Whether the table may use one.
     optional: bool = True  # Whether advice may be to leave a cell empty.
+    notes: Mapping[str, str] = field(default_factory=dict)  # In brackets after a column's name.
 
     @staticmethod
     def of(frame: pd.DataFrame, origin: str) -> "Table":
         cells = frame.astype(object).where(frame.notna(), "").map(str).reset_index(drop=True)
-        cells.columns = [_column_name(str(name)) for name in frame.columns]
-        return Table(origin, cells, [f"row {row + 1}" for row in range(len(frame))])
+        cells.columns, notes = column_names(map(str, frame.columns))
+        return Table(origin, cells, [f"row {row + 1}" for row in range(len(frame))], notes=notes)
+
+    def with_aliases(self, aliases: Mapping[str, Collection[str]]) -> "Table":
+        """Each absent column is the first of its other spellings that is there."""
+        renamed = {}
+        for column, others in aliases.items():
+            if column not in self.cells and (given := [one for one in others if one in self.cells]):
+                renamed[given[0]] = column
+        notes = {renamed.get(name, name): note for name, note in self.notes.items()}
+        return replace(self, cells=self.cells.rename(columns=renamed), notes=notes)
+
+    def check_note(self, column: str, allowed: str, remedy: str) -> None:
+        """A note that is not understood may change what the column means."""
+        if not re.fullmatch(f"(?i)|{allowed}", note := self.notes.get(column, "")):
+            raise InputError(f"{self.origin}: the column {column} is marked {note!r}. {remedy}")
+
+    def position(self) -> tuple[np.ndarray, np.ndarray]:
+        """The columns lon and lat, in degrees."""
+        for column, side in (("lon", "east"), ("lat", "north")):
+            allowed = rf"(dec(imal)?|dd|deg(rees?)?|wgs ?84|{side}|{side[0]}|[°\s_.,])*"
+            self.check_note(column, allowed, f"Give decimal degrees {side}, and remove the mark.")
+        lon, lat = self.numbers("lon"), self.numbers("lat")
+        self.refuse(np.abs(lat) > 90, "lat is {}. Are lon and lat swapped?", "lat")
+        return lon, lat
 
     def refuse(self, bad: Iterable[bool], problem: str, column: str | None = None) -> None:
         """Raise for the first bad row, if any. `{}` in `problem` is its cell in `column`."""
@@ -76,6 +96,8 @@ class Table:
         """Times in UTC, and NaT for blanks. `siblings` share the order of day and month."""
         cells = self.filled(column)
         advice = "Write the time as 2013-04-07T19:00Z."
+        allowed = r"(utc|gmt|iso ?(8601)?|[ymdhstz\s,:/.-])*"
+        self.check_note(column, allowed, f"Remove the mark, and give UTC or an offset. {advice}")
         iso = cells.str.match(r"(19|20)\d\d[-/.]?\d\d?[-/.]?\d") | (cells == "")
         times = pd.to_datetime(cells.where(iso, ""), format="ISO8601", utc=True, errors="coerce")
         other = times.isna() & (cells != "")
@@ -104,7 +126,7 @@ class Table:
             times.isna() & (cells != ""), f"{column} is {{}}, which is no time. {advice}", column
         )
         self.refuse(
-            (times.dt.year < 1900) | (times.dt.year > 2200),
+            (times.dt.year < FIRST_YEAR) | (times.dt.year > LAST_YEAR),
             f"{column} is {{}}. Check its year.",
             column,
         )
@@ -113,6 +135,8 @@ class Table:
     def _day_first(
         self, column: str, rows: pd.Series, siblings: Collection[str], advice: str
     ) -> bool:
+        if stated := re.match(r"(?i)(dd?.mm?|mm?.dd?).yy", self.notes.get(column, "")):
+            return stated[0][0] in "dD"
         cells = pd.Series(
             np.concatenate([self.text(name) for name in {column, *siblings}]), dtype=str
         )
@@ -143,54 +167,17 @@ class Table:
         return cells.where(~cells.str.lower().isin(_BLANKS), "")
 
 
-def read_table(path: Path, kind: str, columns: Collection[str]) -> Table:
-    """Read from the first line that, with some separator, names two of `columns`."""
-    with reading(path, kind, csv.Error):
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise InputError(
-                f"{path}: a {kind} may have at most {MAX_TABLE_BYTES // 10**6} MB. Split it."
-            )
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-        skipped, separator = _find_header(path, lines, columns)
-        reader = csv.reader(
-            (line + "\n" for line in lines[skipped:]), delimiter=separator, skipinitialspace=True
-        )
-        rows = [(skipped + reader.line_num, row) for row in reader if "".join(row).strip()]
-
-    header = [_column_name(name) for name in rows[0][1]]
-    if repeated := sorted({name for name in header if name in columns and header.count(name) > 1}):
-        raise InputError(
-            f"{path}, row {skipped + 1}: column {repeated[0]} appears twice. Remove one."
-        )
-    body = [
-        (line, row) for line, row in rows[1:] if row != rows[0][1] and not _COMMENT.match(row[0])
-    ]
-    width = max(place + 1 for place, name in enumerate(header) if name)
-    for line, row in body:
-        if "".join(row[len(header) :]).strip():
-            raise InputError(
-                f"{path}, row {line}: {len(row)} cells under {width} column names. "
-                f"Put quotes around any cell that holds {separator!r}."
-            )
-    if not body:
-        raise InputError(f"{path}: no rows below the header. Add them.")
-    cells = pd.DataFrame(
-        [(row + [""] * width)[:width] for _, row in body], columns=header[:width], dtype=str
-    )
-    cells = cells.loc[:, ~cells.columns.duplicated()]
-    return Table(str(path), cells, [f"row {line}" for line, _ in body], decimal_comma=True)
+def column_names(heading: Iterable[str]) -> tuple[list[str], dict[str, str]]:
+    """In lower case, and what follows each in brackets, as in "Value [mBq/m3]"."""
+    texts = [text.strip().strip("\"'#").strip() for text in heading]
+    names, notes = [_plain_name(text) for text in texts], {}
+    bare = set(names)
+    for place, text in enumerate(texts):
+        match = re.fullmatch(r"([^\[(]+)[\[(](.*)[\])]", text)
+        if match and (name := _plain_name(match[1])) not in bare:
+            names[place], notes[name] = name, match[2].strip()
+    return names, notes
 
 
-def _find_header(path: Path, lines: list[str], columns: Collection[str]) -> tuple[int, str]:
-    for number, line in enumerate(lines[:100]):
-        for separator in _SEPARATORS:
-            if sum(_column_name(name) in columns for name in line.split(separator)) >= 2:
-                return number, separator
-    raise InputError(
-        f"{path}: no header row found. Name the columns, separated by commas, semicolons or tabs: "
-        f"{', '.join(columns)}."
-    )
-
-
-def _column_name(text: str) -> str:
-    return re.sub(r"[\s_-]+", "_", text.strip().strip("\"'#").strip().lower())
+def _plain_name(text: str) -> str:
+    return re.sub(r"[\s_-]+", "_", text.strip().lower())

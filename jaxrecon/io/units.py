@@ -1,4 +1,4 @@
-"""Units of concentration and of sensitivity."""
+"""Units of concentration, sensitivity and speed."""
 
 import re
 import unicodedata
@@ -6,6 +6,11 @@ from typing import NamedTuple
 
 _PREFIXES = {"T": 12, "G": 9, "M": 6, "k": 3, "": 0, "m": -3, "u": -6, "n": -9, "p": -12, "f": -15}
 _PER_CUBIC_METRE = r"(?:/m3|m-3|/scm)"
+_SPEEDS = {
+    r"(m|met(re|er)s?)((/|_?per_?)s(ec(ond)?)?|s(ec(ond)?)?-1)": 1.0,
+    r"km(/hr?|hr?-1)": 1 / 3.6,
+    r"knots?|kts?|kn": 1852 / 3600,
+}
 
 
 class Unit(NamedTuple):
@@ -34,6 +39,13 @@ def is_per_cubic_metre(text: str) -> bool:
     return re.fullmatch(f"1?{_PER_CUBIC_METRE}", _plain(text), re.IGNORECASE) is not None
 
 
+def speed_factor(text: str) -> float | None:
+    """How many m/s make one of this unit."""
+    plain = _plain(text).lower()
+    return next((factor for form, factor in _SPEEDS.items() if re.fullmatch(form, plain)), None)
+
+
 def _plain(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).replace("μ", "u").replace("Μ", "u")  # noqa: RUF001
-    return re.sub(r"[\s^*.·]", "", text.replace("\N{MINUS SIGN}", "-"))
+    text = re.sub(r"(?i)\s+per\s+(?=m)", "/", re.sub(r"(?i)micro-?", "u", text))
+    return re.sub(r"[\s^*.·⋅{}]", "", text.replace("\N{MINUS SIGN}", "-"))

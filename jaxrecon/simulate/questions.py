@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxrecon.analysis.case import Case, Fields
+from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.decay import HALF_LIVES
 from jaxrecon.analysis.settings import Classical, Event
+from jaxrecon.io.fields import Fields
 from jaxrecon.simulate.network import Network
 from jaxrecon.simulate.source import Release, measure
 

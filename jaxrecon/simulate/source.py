@@ -58,7 +58,7 @@ def invented_fields(
     winds = Winds(*map(jnp.asarray, (u, v, *axes)))
     periods = [(samples[name] - origin) / _HOUR for name in ("start", "stop")]
     receptors = np.array([samples["lon"], samples["lat"], *periods], float).T
-    grid = [jnp.asarray(axis) for axis in (hours, lats, lons)]
+    grid = [jnp.asarray(axis) for axis in (hours[:, None], lats, lons)]
 
     footprint = jax.jit(PuffModel().footprint)
     values = np.empty((len(samples), hours.size, lats.size, lons.size), np.float32)

@@ -12,7 +12,6 @@ from jaxtyping import Array
 from jaxrecon.analysis.devices import (
     Spread,
     devices,
-    num_cores,
     on_cpu,
     return_freed_memory,
     with_settings,
@@ -23,6 +22,7 @@ from jaxrecon.analysis.spectra.layout import Layout, Span
 from jaxrecon.analysis.spectra.segment import Segment, flat, whole_areas
 from jaxrecon.analysis.spectra.settings import Gibbs
 from jaxrecon.analysis.spectra.window_model import FLOOR, Prepared, prepare
+from jaxrecon.io.threads import num_cores
 from jaxrecon.spectrum import collapsed
 from jaxrecon.spectrum.response import Tails
 

@@ -1,0 +1,62 @@
+"""The sheets of an Excel workbook, as tab-separated text."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from jaxrecon.io.errors import InputError, reading
+
+MAX_UNPACKED_BYTES, MAX_CELLS, _MOST_ROWS = 200_000_000, 20_000_000, 2**20
+
+
+def is_workbook(path: Path, start: bytes) -> bool:
+    if start.startswith(b"\xd0\xcf\x11\xe0") or path.suffix.lower() in (".ods", ".xlsb"):
+        raise InputError(
+            f"{path}: this kind of workbook cannot be read. Save it as .xlsx without a password, "
+            "or as CSV."
+        )
+    return start.startswith(b"PK\x03\x04") or path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def sheet_texts(path: Path) -> dict[str, str]:
+    """By name, for the visible sheets that hold anything. A sheet's row is a line."""
+    import openpyxl
+
+    # A damaged workbook fails in the zip, XML or spreadsheet layer, each with errors of its own.
+    with reading(path, "workbook", Exception), path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # About styles.
+        if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
+            raise _too_large(path)
+        texts, num_cells = {}, 0
+        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()  # pyright: ignore[reportAttributeAccessIssue]
+            writer = csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n")
+            for number, row in enumerate(sheet.iter_rows(values_only=True)):
+                num_cells += len(row)
+                if number >= _MOST_ROWS or num_cells > MAX_CELLS:
+                    raise _too_large(path)
+                writer.writerow(map(_as_text, row) if any(c is not None for c in row) else ())
+            if sheet.sheet_state == "visible" and text.getvalue().strip():
+                texts[sheet.title] = text.getvalue()
+    if not texts:
+        raise InputError(f"{path}: the workbook is empty. Fill in a sheet, and save it again.")
+    return texts
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, datetime):  # Excel's days are floats, and miss the second.
+        return f"{cell + timedelta(seconds=0.5):%Y-%m-%dT%H:%M:%S}"
+    if isinstance(cell, float):  # 1.2340 cannot be taken for thousands.
+        return re.sub(r"^-?\d{1,3}\.\d{3}$", r"\g<0>0", f"{cell:.15g}")
+    return "" if cell is None else " ".join(str(cell).split())
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(
+        f"{path}: a workbook may unpack to {MAX_UNPACKED_BYTES // 10**6} MB, with "
+        f"{MAX_CELLS:,} cells. Save the one sheet as CSV."
+    )
