@@ -31,9 +31,16 @@ def share_near_the_truth(result):
     )
 
 
-def score_twins(results):
+def twin_footprints():
+    folder = data_folder() / "source/twin"
+    return jaxrecon.footprints(folder / "winds.nc", folder / "cases/00.csv")
+
+
+def score_twins(results, fields=None):
+    """With HYSPLIT's own fields, unless others are given."""
     folder = data_folder() / "source/twin"
     case, converged = jaxrecon.load_case(folder / "case.toml"), 0
+    case = replace(case, fields=fields or case.fields)
     for table in sorted((folder / "cases").glob("[0-9]*.csv")):
         result = jaxrecon.locate(replace(case, samples=jaxrecon.read_samples(table)))
         converged += result.attrs["converged"]
@@ -46,5 +53,6 @@ def score_twins(results):
 if __name__ == "__main__":
     for weather in WEATHER:
         print(weather, as_text(locate_etex(weather)), sep="\n")
-    with tempfile.TemporaryDirectory() as work:
-        print(score_twins(Path(work)))
+    for name, fields in (("HYSPLIT", None), ("winds alone", twin_footprints())):
+        with tempfile.TemporaryDirectory() as work:
+            print(name, score_twins(Path(work), fields))

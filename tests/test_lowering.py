@@ -179,4 +179,6 @@ def test_the_published_sweep(binned):
 def test_the_puffs():
     axis, speed = np.arange(2.0), np.ones((2, 2, 2))
     winds, receptor = Winds(speed, speed, axis, axis, axis), Receptor(*jnp.arange(4.0))
-    assert not host_uses(PuffModel.footprint, PuffModel(), winds, receptor, axis[:, None], axis, axis)
+    assert not host_uses(
+        PuffModel.footprint, PuffModel(), winds, receptor, axis[:, None], axis, axis
+    )

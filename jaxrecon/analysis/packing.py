@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 DENSE_BYTES = 1_200_000_000  # Beyond this, only the plumes are stored.
 MAX_CELL_SAMPLES = 1_000_000_000
 _READ_VALUES = 32_000_000
+_BLOCK_VALUES = 9_000_000  # Memory goes back to the system only from arrays as large as this.
 _SMALL_TABLE = 2**26  # Values. Up to here, sharing compiled code matters more than their memory.
 
 
@@ -145,7 +146,7 @@ def _columns(
             field.data *= np.repeat(surviving[row].astype(np.float32), np.diff(field.indptr))
         return _runs(field, summed)
 
-    pieces, size, peak = [], 0, np.zeros(index.size)
+    blocks, pieces, size, peak = [], [], 0, np.zeros(index.size)
     for row, runs in enumerate(in_order(runs_of, range(index.size))):
         if size + runs.lengths.sum() > np.iinfo(np.int32).max:
             raise InputError("The fields hold more than 2e9 non-zero values. Narrow the prior.")
@@ -155,10 +156,13 @@ def _columns(
         first_step[runs.cells, row] = runs.begin + summed
         pieces.append(runs.parts)
         size, peak[row] = size + runs.parts[0].size, runs.peak
+        if row == index.size - 1 or sum(piece[0].size for piece in pieces) > _BLOCK_VALUES:
+            blocks.append([np.concatenate(part) for part in zip(*pieces, strict=True)])
+            pieces = []
 
     parts = [_aligned_zeros((padded(size, 2, 256),), np.float32) for _ in range(1 + summed)]
-    while pieces:  # From the last, freeing as it goes, so that nothing is held twice.
-        piece = pieces.pop()
+    while blocks:  # From the last, freeing as it goes, so that nothing is held twice.
+        piece = blocks.pop()
         for part, entries in zip(parts, piece, strict=True):
             part[size - entries.size : size] = entries
         size -= piece[0].size

@@ -8,9 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 import xarray as xr
+from isal import isal_zlib
 
 from jaxrecon.io.axes import check_sizes, spacing
 from jaxrecon.io.errors import InputError, listing
@@ -37,8 +39,10 @@ def read_netcdf_run(path: Path, *, species: str | int | None) -> Run:
         _check_layout(path, dataset, variables, attrs)
         names = [str(dataset[name].attrs.get("long_name", name)).strip() for name in variables]
         number = chosen_species(path, names, species)
+        variable = variables[number]
+        direct = _inflatable(path, variable, dataset[variable].dims)
         found: dict[str, Any] = {"format": "FLEXPART NetCDF", "species": names[number]}
-        if (decay := dataset[variables[number]].attrs.get("decay")) is not None:
+        if (decay := dataset[variable].attrs.get("decay")) is not None:
             found["decay_applied"] = int(decay > 0)
             found |= {"half_life": math.log(2) / float(decay)} if decay > 0 else {}
         tops = dataset["height"].values.astype(float)
@@ -57,7 +61,7 @@ def read_netcdf_run(path: Path, *, species: str | int | None) -> Run:
             units=(units[0], units[1]),
             oldest=int(dataset["LAGE"].values.max()) if "LAGE" in dataset else 10**9,
             attrs=found,
-            residence=partial(_residence, path, variables[number]),
+            residence=partial(_inflated if direct else _rewritten, path, variable),
         )
 
 
@@ -116,18 +120,52 @@ def _releases(dataset: xr.Dataset) -> list[Release]:
     return [Release(*one) for one in zip(names, start, stop, lon, lat, strict=True)]
 
 
-def _residence(
+def _inflatable(path: Path, name: str, dims: tuple) -> bool:
+    """Whether each step is one deflated chunk, as FLEXPART writes it."""
+    if dims != _DIMS or not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path) as file:
+        stored: Any = file[name]
+        plain = stored.id.get_create_plist().get_nfilters() == 1 and stored.compression == "gzip"
+        whole = stored.chunks == (1, 1, 1, *stored.shape[3:])
+        return plain and whole and stored.dtype == "<f4" and "scale_factor" not in stored.attrs
+
+
+def _inflated(
     path: Path, name: str, release: int, steps: np.ndarray, layers: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    (levels,) = np.nonzero(layers)
+    """Five times as fast as HDF5 itself, which also keeps to one core."""
+    with reading_netcdf(path, _KIND), h5py.File(path) as file:
+        stored: Any = file[name]
+        num_ages, _, _, *shape = stored.shape
+        size = 4 * math.prod(shape)
+        for step in steps:
+            ages = []
+            for age in range(num_ages):
+                unfiltered, content = stored.id.read_direct_chunk((age, release, step, 0, 0, 0))
+                if not unfiltered:
+                    content = isal_zlib.decompressobj().decompress(content, size + 1)
+                ages.append(np.frombuffer(content, "<f4").reshape(shape)[_span(layers)])
+            yield _entries(ages[0] if num_ages == 1 else np.array(ages))
+
+
+def _rewritten(
+    path: Path, name: str, release: int, steps: np.ndarray, layers: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """In any layout that another program has given it."""
     with _open(path) as dataset, reading_netcdf(path, _KIND):
-        seconds = dataset[name].variable.isel(
-            pointspec=release, height=slice(levels[0], levels[-1] + 1)
-        )
+        seconds = dataset[name].variable.isel(pointspec=release, height=_span(layers))
         size = max(_SLAB_VALUES * seconds.sizes["time"] // seconds.size, 1)
         for part in np.split(steps, range(size, steps.size, size)):
             slab = seconds.isel(time=slice(part.min(), part.max() + 1)).load()
-            slab = slab.transpose("time", ..., "latitude", "longitude").values
-            for values in (slab[step].ravel() for step in part - part.min()):
-                place = np.flatnonzero(values != 0)
-                yield place % math.prod(slab.shape[-2:]), values[place]
+            values = slab.transpose("time", ..., "latitude", "longitude").values
+            yield from (_entries(values[step]) for step in part - part.min())
+
+
+def _span(layers: np.ndarray) -> slice:
+    return slice(layers.argmax(), layers.argmax() + layers.sum())
+
+
+def _entries(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    place = np.flatnonzero(values != 0)
+    return place % math.prod(values.shape[-2:]), values.ravel()[place]

@@ -70,7 +70,7 @@ class Cells:
 
     def fullest(self, field: csr_array) -> float:
         """The largest sum over the ground of any step, per metre."""
-        return float((field @ np.repeat(self.row_areas, self.nx)).max(initial=0))
+        return float(np.max(field @ np.repeat(self.row_areas, self.nx), initial=0))
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,8 @@ def _preview(header: SrmHeader, lattice: Cells, search: bool) -> _Preview:
 
 def _position(header: SrmHeader, blocks: list[Rows]) -> tuple[float, float]:
     """The order of the header's coordinates that puts the station where the plume begins."""
-    readings = [place for place in (header.place, header.place[::-1]) if abs(place[1]) <= 90]
+    first, second = header.place
+    readings = [place for place in ((first, second), (second, first)) if abs(place[1]) <= 90]
     if len(readings) > 1 and blocks:
         rows = min(blocks, key=lambda rows: rows.step.min())
         peak = np.where(rows.step == rows.step.min(), rows.value, -1).argmax()
@@ -130,7 +131,7 @@ def _position(header: SrmHeader, blocks: list[Rows]) -> tuple[float, float]:
 
 def _read(header: SrmHeader, lattice: Cells, amount: float, first_index: int) -> csr_array:
     field = _field(header, lattice, read_rows(header.path), first_index)
-    field.data = (field.data / amount).clip(max=1).astype(np.float32)
+    field.data = np.divide(np.minimum(field.data, amount), amount).astype(np.float32)
     return field
 
 

@@ -1,17 +1,16 @@
 """One SRM file: a header line, then rows of latitude, longitude, step and concentration."""
 
-import gzip
 import io
 import shlex
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from isal import igzip, isal_zlib
 
 from jaxrecon.io.axes import check_sizes
 from jaxrecon.io.errors import InputError, reading
@@ -50,7 +49,7 @@ class Rows(NamedTuple):
 
 
 def read_header(path: Path) -> SrmHeader:
-    with reading(path, "SRM file", zlib.error, OverflowError), _open(path) as file:
+    with reading(path, "SRM file", isal_zlib.error, OverflowError), _open(path) as file:
         _check_size(path, 0)
         words = shlex.split(_header_line(file)[1].decode("utf-8-sig", errors="replace"))
         if len(words) not in (13, 17):
@@ -97,7 +96,7 @@ def read_header(path: Path) -> SrmHeader:
 
 def read_rows(path: Path) -> Iterator[Rows]:
     """In blocks, the first of them small, so that a bad file is refused before it is all read."""
-    with reading(path, "SRM file", zlib.error), _open(path) as file:
+    with reading(path, "SRM file", isal_zlib.error), _open(path) as file:
         number, size, tail = _header_line(file)[0] + 1, _FIRST_BYTES, b""
         while text := file.read(size) + (rest := file.readline(_LONGEST_ROW)):
             _check_size(path, file.tell())
@@ -144,11 +143,11 @@ def _refuse_cut_number(path: Path, tail: bytes) -> None:
         raise InputError(f"{path}: it ends in the middle of its last row. Copy the file again.")
 
 
-def _header_line(file: IO[bytes] | gzip.GzipFile) -> tuple[int, bytes]:
+def _header_line(file: Any) -> tuple[int, bytes]:
     """The first line that is not empty, and its number."""
     lines = ((number, file.readline(_LONGEST_ROW)) for number in range(1, 100))
     return next(((number, line) for number, line in lines if line.strip()), (1, b""))
 
 
-def _open(path: Path) -> IO[bytes] | gzip.GzipFile:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+def _open(path: Path) -> Any:
+    return igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")

@@ -1,6 +1,5 @@
 """Fields as SRM files, in the dialect of HYSPLIT's con2srs."""
 
-import gzip
 import re
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
+from isal import igzip
 
 from jaxrecon.io.axes import HOUR, edges_of, spacing, stop_slack, utc
 from jaxrecon.io.errors import InputError, refuse_rows
@@ -63,12 +63,12 @@ def srm_writers(
 
 def _write(fields: Fields, sample: int, labels: xr.Dataset, edges: np.ndarray, path: Path) -> None:
     """`labels` are the sample's own, and `edges` those of the file's steps."""
-    stored, stop = edges_of(labels["time"].values), labels["stop"].values[()]
+    stored, stop = edges_of(labels["time"].values), labels["stop"].values.ravel()[0]
     field = regridded(fields.read_sparse(sample), stored, edges, stop)
     entries = field[::-1].sorted_indices().tocoo()
     axes = labels["lat"].values, (labels["lon"].values + 180) % 360 - 180
     lats, lons = (np.array([f"{degrees:.7g}" for degrees in axis], object) for axis in axes)
-    with gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) as file:
+    with igzip.IGzipFile(path, "wb", mtime=0) as file:
         file.write(
             f"{_header(labels, edges)} {lons[0]} {lats[0]} {lons.size} {lats.size}\n".encode()
         )
@@ -82,7 +82,7 @@ def _write(fields: Fields, sample: int, labels: xr.Dataset, edges: np.ndarray, p
 
 def _header(labels: xr.Dataset, edges: np.ndarray) -> str:
     end, step = pd.Timestamp(edges[-1]), (edges[1] - edges[0]) / HOUR
-    start = pd.Timestamp(labels["start"].values[()]) if "start" in labels else end
+    start = pd.Timestamp(labels["start"].values.ravel()[0]) if "start" in labels else end
     start = end if pd.isna(start) else start.round("h")
     station = re.sub(r'["\\\s]+', " ", str(labels["station"].values) if "station" in labels else "")
     return (

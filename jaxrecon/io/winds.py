@@ -59,7 +59,7 @@ def wind_values(winds: xr.Dataset, name: str) -> np.ndarray:
             f"{MAX_WIND_VALUES:,}. Crop or coarsen the winds, or take fewer samples at a time."
         )
     values = np.empty(array.shape[:3], np.float32)
-    factor = speed_factor(str(array.attrs.get("units", "m/s")))
+    factor = speed_factor(str(array.attrs.get("units", "m/s"))) or 1.0
     size = max(10_000_000 * len(values) // array.size, 1)
     for first in range(0, len(values), size):
         with reading_netcdf(origin, _KIND):

@@ -61,7 +61,10 @@ class PuffModel(eqx.Module):
         places = jax.lax.scan(move, (station, born), hours.ravel(), reverse=True)[1]
         lon, lat = (places[:, axis].reshape(len(hours), -1) for axis in range(2))
         age = (born[None, None] - hours[..., None]).reshape(len(hours), -1)
-        return jax.lax.map(lambda puffs: self._mean(*puffs, lats, lons), (lon, lat, age))
+        return jax.lax.map(
+            lambda step: self._mean(lon[step], lat[step], age[step], lats, lons),
+            jnp.arange(len(hours)),
+        )
 
     def _mean(self, lon: Array, lat: Array, age: Array, lats: Array, lons: Array) -> Array:
         """A Gaussian in latitude times one in longitude, so that the sum is a matrix product."""
