@@ -40,7 +40,7 @@ def nonzero(fields):
 )
 def test_one_cell_lands_at_one_place_and_time(tmp_path, name, rows, grid, coordinates):
     fields = open_srm(write_srm(tmp_path / name, rows, grid=grid), coordinates)
-    assert nonzero(fields) == {(at(7.5), 44, 190): pytest.approx(3e-15)}
+    assert nonzero(fields) == {(at(7.5), 44, 190): pytest.approx(3e-15, rel=1e-6, abs=0)}
     assert fields.shape[1:] == (4, 13, 81) if grid else fields.shape[3] == 720
     assert fields["sample"].values.tolist() == ["a"]
 

@@ -24,8 +24,9 @@ def fields_of_case(path: Path) -> Fields:
     index, labels = pair(case.samples, own), {}
     for name, column in _COLUMNS.items():
         given = case.samples[column].values
-        values = pd.Series(given, index)[given != "" if name == "station" else ~pd.isna(given)]
-        values = values[~values.index.duplicated()].reindex(range(size))
+        rows = np.flatnonzero(given != "" if name == "station" else ~pd.isna(given))
+        fields, first = np.unique(index[rows], return_index=True)
+        values = pd.Series(given[rows[first]], fields).reindex(range(size))
         if name in own:  # The field's own stop is where its steps end, and the table's is rough.
             stored = pd.Series(own[name].values)
             values = stored.fillna(values) if name == "stop" else values.fillna(stored)

@@ -1,6 +1,5 @@
 """Sensitivity fields from winds alone, for those who have no transport model."""
 
-import json
 import math
 import threading
 from collections.abc import Sequence
@@ -29,6 +28,8 @@ from jaxrecon.transport import PuffModel, Receptor, Winds
 _CELL_SIZES, _USUAL_CELLS = (0.1, 0.25, 0.5, 1.0), 70_000
 _MOST_FIELD_VALUES, _MOST_PUFFS = 500_000_000, 512
 _MOMENT_H = 0.5  # Between puffs, and between the moments of which a step is the mean.
+# One layer of wind errs by some 20 % of the way travelled, and a full transport model by 5 %.
+_MISPLACEMENT = 4.0
 _FAINTEST, _FAINTEST_SHARE = 1e-30, 1e-5  # Below this, or this share of its step's peak, is zero.
 
 
@@ -97,28 +98,23 @@ def footprints(
         num_puffs=min(padded(math.ceil(collection_h / _MOMENT_H), 2, 24), _MOST_PUFFS),
     )
     batches = _Batches(model, winds, samples, cells, ends, count, float(length / HOUR))
-    plumes = [
-        Plume(
-            str(one["id"].values),
-            Path(winds.attrs["origin"]),
-            cells,
-            first + length * np.arange(max(end - count, 0), end + 1),
-            partial(batches.read, row, min(end, count)),
-            one["stop"].values[()],
-            one["start"].values[()],
-            str(one["station"].values),
-            (float(one["lon"]), float(one["lat"])),
-        )
-        for row, end in enumerate(ends)
-        for one in [samples.isel(sample=row)]
-    ]
-    settings = {"winds": winds.attrs["variables"], "level": np.ravel(level).tolist()}
-    settings |= {"mixing_depth": mixing_depth, "initial_sigma": initial_sigma, "growth": growth}
-    attrs = {"format": "puffs", "puff_model": json.dumps(settings)}
+    origin = Path(winds.attrs["origin"])
+    columns = (samples[name].values for name in ("id", "stop", "start", "station", "lon", "lat"))
+    plumes = []
+    for row, (name, stop, start, station, lon, lat) in enumerate(zip(*columns, strict=True)):
+        edges = first + length * np.arange(max(ends[row] - count, 0), ends[row] + 1)
+        read = partial(batches.read, row, edges.size - 1)
+        plumes.append(Plume(name, origin, cells, edges, read, stop, start, station, (lon, lat)))
+    levels = "".join(f" at {one:g}" for one in np.ravel(level))
+    settings = (
+        f"{winds.attrs['variables']}{levels}; {mixing_depth:g} m deep; sd {initial_sigma:g} m, "
+        f"growing by {growth:g} m/h"
+    )
+    attrs = {"format": "puffs", "puff_model": settings, "misplacement": _MISPLACEMENT}
     attrs |= (
         {"decay_applied": 1, "half_life": float(half_life)} if half_life else {"decay_applied": 0}
     )
-    return join(Plumes(plumes, [], attrs), Path(winds.attrs["origin"]))
+    return join(Plumes(plumes, [], attrs), origin)
 
 
 class _Batches:

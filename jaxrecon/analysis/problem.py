@@ -75,7 +75,7 @@ def prepare(case: Case) -> Problem:
         TransportErrors() if default else PublishedErrors(to_device(model_error)),
         to_device(unit.factor),
         None if case.likelihood.p_h1 == 1 else to_device(case.likelihood.p_h1),
-        Misplacement(to_device(_detection_hour(samples, domain)))
+        _misplacement(samples, domain, list(members.values()))
         if default and "start_h" in priors
         else None,
         nuclide_arrays(samples),
@@ -171,6 +171,17 @@ def _assumptions(samples: xr.Dataset, member: Member) -> dict[str, Any]:
         applied = dict(zip(samples["nuclide"].values.tolist(), member.half_lives, strict=True))
         applied = applied if len(applied) > 1 else member.half_lives[0]
     return assumptions_in(member.labels) | {"half_life_applied": applied}
+
+
+def _misplacement(samples: xr.Dataset, domain: Domain, members: list[Member]) -> Misplacement:
+    """Members are compared under one model, so the roughest of them sets its size."""
+    usual = Misplacement(to_device(_detection_hour(samples, domain)))
+    factor = max(float(one.labels.attrs.get("misplacement", 1)) for one in members)
+    return replace(
+        usual,
+        km_per_hour=to_device(factor * usual.km_per_hour),
+        hours_per_hour=to_device(factor * usual.hours_per_hour),
+    )
 
 
 def _detection_hour(samples: xr.Dataset, domain: Domain) -> float:

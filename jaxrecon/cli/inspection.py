@@ -61,7 +61,7 @@ def _fields(fields: Fields) -> str:
 
     rows = np.arange(fields.sizes["sample"])
     if "lon" in fields.sizes:
-        contents = list(in_order(lambda row: content(fields.read_sparse(row)), rows))
+        contents = list(in_order(lambda row: content(fields.read_sparse(int(row))), rows))
     else:
         contents = list(map(content, fields.read(rows)))
     return (

@@ -29,7 +29,7 @@ PER_SAMPLE |= dict.fromkeys(["start", "stop", "known_from", "known_until"], "M")
 # The attributes that say how files were understood. Results and converted files keep them.
 _ASSUMPTIONS = (
     *("format", "coordinates_are", "first_index", "released", "species", "layer_m"),
-    *("air_density", "decay_applied", "half_life", "regridded", "puff_model"),
+    *("air_density", "decay_applied", "half_life", "regridded", "puff_model", "misplacement"),
 )
 LAYOUT = "srs(sample, time, lat, lon), or srs(sample, time) for a known site"
 _ALIASES = {"latitude": "lat", "longitude": "lon"}
@@ -194,6 +194,9 @@ def checked_fields(fields: xr.DataArray) -> xr.DataArray:
         raise InputError(
             f"{origin}: the attribute decay_applied must be the number 0 or 1. Set it so."
         )
+    factor = np.ravel(fields.attrs.get("misplacement", 1))
+    if not (factor.size == 1 and factor.dtype.kind in "fiu" and 0 < factor[0] <= 20):
+        raise InputError(f"{origin}: the attribute misplacement must be a factor of up to 20.")
     for dim in sorted(set(map(str, fields.dims)) - {"sample"}):
         fields = on_regular_axis(fields, dim, origin)
     return _with_checked_labels(fields, origin).assign_attrs(origin=origin)

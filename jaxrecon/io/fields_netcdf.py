@@ -81,7 +81,9 @@ def _blocks(fields: Fields, sample: int, block: tuple[int, ...]) -> list[tuple[l
         for number, own in zip(np.flatnonzero(reached), values, strict=True):
             # Looking for runs alone is several times as fast, and packs floats as well.
             packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
-            content = packer.compress(own.view(np.uint8).reshape(-1, 4).T.copy()) + packer.flush()
+            content = (
+                packer.compress(own.view(np.uint8).reshape(-1, 4).T.tobytes()) + packer.flush()
+            )
             row, column = divmod(int(number), counts[1])
             blocks.append(([first, row * block[1], column * block[2]], content))
     return blocks

@@ -108,7 +108,9 @@ class _PlumeArray(BackendArray):
 
 
 def _common_cells(plumes: list[Plume]) -> Cells:
-    grids = {plume.cells: plume.path for plume in reversed(plumes)}
+    grids: dict[Cells, Path] = {}
+    for plume in plumes:
+        grids.setdefault(plume.cells, plume.path)
     base = min(grids, key=lambda cells: cells.nx)
     columns = np.arange(base.nx) * base.dx < 360 - base.dx / 2  # Not a repeated seam.
     rows = abs(base.lat) <= 90 + 1e-6

@@ -18,6 +18,7 @@ from jaxrecon.io.times import checked_time
 
 MAX_TEXT_BYTES = 2_000_000_000
 MAX_INFLATION = 100  # Real files shrink 3 to 10 times.
+_GZIP_ERROR: Any = isal_zlib.error
 _FIRST_BYTES, _BLOCK_BYTES, _LONGEST_ROW = 2**19, 2**22, 1000
 
 
@@ -49,7 +50,7 @@ class Rows(NamedTuple):
 
 
 def read_header(path: Path) -> SrmHeader:
-    with reading(path, "SRM file", isal_zlib.error, OverflowError), _open(path) as file:
+    with reading(path, "SRM file", _GZIP_ERROR, OverflowError), _open(path) as file:
         _check_size(path, 0)
         words = shlex.split(_header_line(file)[1].decode("utf-8-sig", errors="replace"))
         if len(words) not in (13, 17):
@@ -96,7 +97,7 @@ def read_header(path: Path) -> SrmHeader:
 
 def read_rows(path: Path) -> Iterator[Rows]:
     """In blocks, the first of them small, so that a bad file is refused before it is all read."""
-    with reading(path, "SRM file", isal_zlib.error), _open(path) as file:
+    with reading(path, "SRM file", _GZIP_ERROR), _open(path) as file:
         number, size, tail = _header_line(file)[0] + 1, _FIRST_BYTES, b""
         while text := file.read(size) + (rest := file.readline(_LONGEST_ROW)):
             _check_size(path, file.tell())

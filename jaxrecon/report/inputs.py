@@ -20,6 +20,7 @@ _ASSUMED = {
     "air_density": ("Air density", "{} kg/m3"),
     "regridded": ("Regridded", "{} fields, by the overlap of their steps"),
     "puff_model": ("Puffs", "{}"),
+    "misplacement": ("Misplacement", "{} times that of a full transport model"),
 }
 
 

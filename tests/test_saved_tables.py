@@ -1,0 +1,150 @@
+"""Workbooks, FREAR's layout and marked headings, for samples, sites and spectra."""
+
+import io
+from datetime import datetime
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import xarray as xr
+
+import jaxrecon
+from jaxrecon import InputError, read_samples, read_sites, read_spectrum
+from jaxrecon.analysis.problem import prepare
+from one_cell import WRITERS
+from small_case import at
+
+CLEAN = """\
+station,nuclide,stop,detected,value,uncertainty,threshold,unit
+P,Xe-133,2020-03-01T12:00Z,true,1.234,0.1234,0.2,mBq/m3
+Q,Xe-133,2020-03-04T12:00Z,false,,,0.2,mBq/m3
+"""
+HEADING = ["Station", "Nuclide", "Stop", "Detected", "Value", "Uncertainty", "Threshold", "Unit"]
+ROWS = [
+    ["P", "Xe-133", datetime(2020, 3, 1, 11, 59, 59, 999_000), True, 1.234, 0.1234, 0.2, "mBq/m³"],
+    [],
+    ["Q", "Xe-133", "2020-03-04 13:00+01:00", "no", "<0,2", None, None, "mBq m⁻³"],
+]
+
+
+def saved(path, text):
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def assert_clean(samples, folder):
+    clean = read_samples(saved(folder / "clean.csv", CLEAN))
+    xr.testing.assert_allclose(samples.drop_vars("place"), clean.drop_vars("place"))
+    assert samples.attrs["unit"] == "mBq/m3"
+
+
+def test_a_workbook_of_samples_with_a_title_and_other_sheets(tmp_path):
+    sheets = {"Notes": [["From the lab"]], "Stations": [["station", "lon", "lat"], ["P", 1, 2]]}
+    sheets["Results"] = [["Results, March"], [], HEADING, *ROWS]
+    samples = read_samples(workbook(tmp_path / "a.xlsx", **sheets))
+    assert_clean(samples, tmp_path)
+    assert samples["place"].values.tolist() == ["row 4", "row 6"]
+    with pytest.raises(InputError, match="sheets Results, April could each be the sample table"):
+        read_samples(workbook(tmp_path / "a.xlsx", **sheets, April=[HEADING, *ROWS]))
+    (tmp_path / "old.xls").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(600))
+    with pytest.raises(InputError, match=r"Save it as \.xlsx"):
+        read_samples(tmp_path / "old.xls")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Station;Nuclide;Stop (UTC);Value [mBq/m³];Uncertainty (%);MDC (µBq/m3)\n"
+        "P;Xe-133;01.03.2020 12:00;1,234;10,0;200\nQ;Xe-133;04.03.2020 12:00;<MDC;;200\n",
+        "station,nuclide,collection stop (dd/mm/yyyy hh:mm),value,uncertainty (1σ),units,mdc\n"  # noqa: RUF001
+        "P,Xe-133,01/03/2020 12:00,1.234,0.1234,mBq per m3,0.2\n"
+        "Q,Xe-133,04/03/2020 12:00,≤ 200,,microBq/m3,\n",
+    ],
+)
+def test_units_and_forms_in_the_headings(tmp_path, text):
+    assert_clean(read_samples(saved(tmp_path / "a.csv", text)), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("stop", "stop (local time)", "stop is marked 'local time'"),
+        ("uncertainty", "uncertainty (k=2)", "uncertainty is marked 'k=2'"),
+        ("threshold", "threshold (ng/m3)", "threshold is marked 'ng/m3'"),
+        ("value", "value (Bq/m3)", "row 2: the unit is 'mBq/m3', but the heading"),
+    ],
+)
+def test_marks_that_could_change_the_meaning_are_refused(tmp_path, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read_samples(saved(tmp_path / "a.csv", CLEAN.replace(old, new)))
+
+
+FREAR = """\
+Entity,Metric,Date,Value,Uncertainty,MDC Value
+P, Xe-133, 2020-03-01 12:00, 1.234E+00, 1.234E-01, 2.E-1 \n\
+Q, Xe-133, 2020-03-04 12:00, 0, 0, 2.E-1 \n"""
+
+
+def test_frears_layout_with_detections_and_non_detections(tmp_path):
+    path = saved(tmp_path / "input.dat", FREAR)
+    with pytest.raises(InputError, match=r"no unit column.*at the top of the case file"):
+        read_samples(path)
+    samples = read_samples(path, "mBq/m3")
+    measured = {name: samples[name].where(samples["detected"]) for name in ("value", "uncertainty")}
+    assert_clean(samples.assign(measured), tmp_path)
+
+
+def test_frears_table_takes_its_starts_and_places_from_the_fields(tmp_path):
+    (tmp_path / "srm").mkdir()
+    WRITERS["SRM of con2srs"](tmp_path / "srm")
+    keys = 'srs = { path = "srm", coordinates = "centre", decay_applied = false }'
+    case = saved(tmp_path / "case.toml", f'samples = "input.dat"\nunit = "mBq/m3"\n{keys}\n')
+    saved(tmp_path / "input.dat", FREAR.split("Q")[0])
+    samples = prepare(jaxrecon.load_case(case)).samples
+    assert (samples["start"], samples["lon"], samples["start_from_field"]) == (at(9), -178.5, True)
+    saved(tmp_path / "input.dat", FREAR.split("Q")[0].replace("133", "135"))
+    with pytest.raises(InputError, match="decays too fast to trust the start"):
+        prepare(jaxrecon.load_case(case))
+
+
+def test_frears_real_table(data):
+    samples = read_samples(data / "formats/srm/input_subexp1.dat", "Bq/m3")
+    assert samples["detected"].sum() == 8
+    last = samples.isel(sample=-1)
+    assert (last["station"], last["value"], last["threshold"]) == ("WHTSH", 1.727009e-7, 1e-11)
+
+
+def test_sites_in_a_workbook_or_with_semicolons(tmp_path):
+    clean = read_sites(saved(tmp_path / "a.csv", "name,lon,lat\nMine,12.125,41.5\n7,-3,40\n"))
+    rows = [["Sites"], ["Name", "Longitude (°E)", "LAT [deg]"], ["Mine", 12.125, 41.5], [7, -3, 40]]
+    text = "\ufeffSites\n\nNAME;Long;Lat\nMine;12,125;41,5\n;;\n7;-3;40\n"
+    for path in (workbook(tmp_path / "a.xlsx", Sites=rows), saved(tmp_path / "b.csv", text)):
+        xr.testing.assert_equal(read_sites(path).drop_vars("place"), clean.drop_vars("place"))
+    with pytest.raises(InputError, match="lon is marked '°W'"):
+        read_sites(saved(tmp_path / "b.csv", "name,lon (°W),lat\nMine,12,41\n"))
+
+
+def test_a_spectrum_in_a_workbook(tmp_path):
+    table = pd.DataFrame(
+        {"Energy (keV)": 1.125 + np.arange(32) / 4, "Counts": np.arange(32) ** 3 % 1009}
+    )
+    table.to_csv(text := io.StringIO(), index=False)
+    clean = read_spectrum(saved(tmp_path / "a.csv", text.getvalue()))
+    rows = [["Sample 7, detector B"], [], list(table), *table.itertuples(index=False, name=None)]
+    path = workbook(tmp_path / "a.xlsx", Notes=[["live time", 100]], Spectrum=rows)
+    xr.testing.assert_equal(read_spectrum(path), clean)
+    workbook(path, Blank=[["counts"], *[[1]] * 32], Spectrum=rows)
+    with pytest.raises(InputError, match="could be a spectrum are Blank, Spectrum"):
+        read_spectrum(path)
+    xr.testing.assert_equal(read_spectrum(path, record=2), clean)
