@@ -113,6 +113,7 @@ def test_cut_off_files(prepared, name, share):
         read()
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("name", FILES)
 @settings(max_examples=60)
 @given(edits=st.lists(st.tuples(PLACES, JUNK, st.booleans()), min_size=1, max_size=3))
@@ -126,6 +127,14 @@ def test_garbled_files(prepared, name, edits):
         read()
     except InputError as error:
         assert str(path.parent) in str(error)
+
+
+def test_a_heap_on_which_hdf5_would_spin(prepared):
+    path, content, read = prepared["winds"]
+    entry = content.index(b"GCOL") + 16
+    replace(path, content[:entry] + bytes(16) + content[entry + 16 :])
+    with pytest.raises(InputError, match=f"byte {entry}: the file is damaged"):
+        read()
 
 
 @contextmanager
@@ -197,7 +206,7 @@ def test_binary_headers_past_the_limits(prepared, name, old, new, message):
 @pytest.mark.parametrize(
     ("sizes", "message"),
     [
-        ((9, 9, 10**10, 9), "dimension lat has"),
+        ((9, 9, 10**10, 9), "lat has 10,000,000,000 entries"),
         ((9, 9, 10**5, 10**5), "cells, past"),
         ((10**6, 9, 9, 9), "samples, past"),
     ],

@@ -37,6 +37,11 @@ def reading(path: Path | str, kind: str, *failures: type[Exception]) -> Generato
         ) from error
 
 
+def first_bytes(path: Path, count: int = 4) -> bytes:
+    with reading(path, "file"), path.open("rb") as file:
+        return file.read(count)
+
+
 def listing(names: Iterable[object], most: int = 5) -> str:
     names = [str(name) for name in names]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

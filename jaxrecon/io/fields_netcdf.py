@@ -37,6 +37,8 @@ def write_netcdf_fields(fields: Fields, progress: Callable[[str], object], path:
     labels = fields.labels
     labels.attrs = assumptions_in(labels)
     labels = labels.drop_encoding()
+    for label in labels.variables.values():  # HDF5 cannot check texts of varying length.
+        label.encoding = {"dtype": "S1"} if label.dtype.kind == "U" else {}
     if "lon" not in labels.dims:
         values = fields.read(np.arange(fields.sizes["sample"]))[..., 0]
         labels.assign(srs=(_DIMS[:2], values, {"units": "m-3"})).to_netcdf(path, engine="h5netcdf")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxrecon.io.axes import check_sizes
-from jaxrecon.io.errors import InputError, reading
+from jaxrecon.io.errors import InputError, first_bytes
 from jaxrecon.io.flexpart import Release, Run, check_timing
 from jaxrecon.io.plumes import Cells, chosen_species
 from jaxrecon.io.records import ByteOrder, Records, open_records, text_of
@@ -58,8 +58,9 @@ def read_binary_run(path: Path, *, species: str | int | None) -> Run:
     # With SURF_ONLY, only these headers say that the files hold a single level.
     surface_only = list(folder.glob("header*_grid_time"))
     path = next((other for other in surface_only if other.name == f"{path.name}_grid_time"), path)
-    with reading(path, "FLEXPART header"), path.open("rb") as raw:
-        order = ">" if raw.read(2) == b"\0\0" else "<"
+    if not path.exists():
+        raise InputError(f"{path}: no such file. Copy the run's whole output, with its header.")
+    order = ">" if first_bytes(path, 2) == b"\0\0" else "<"
     with open_records(path, "FLEXPART header", order) as file:
         file.skip()
         step, averaging, *_ = file.fields("i4,i4,i4")

@@ -4,7 +4,7 @@ import re
 from enum import StrEnum
 from pathlib import Path
 
-from jaxrecon.io.errors import InputError, listing, reading
+from jaxrecon.io.errors import InputError, first_bytes, listing, reading
 from jaxrecon.io.netcdf import SUFFIXES, is_netcdf, open_netcdf
 
 SRM_SUFFIX = re.compile(r"\.(srm|srm\.gz|txt\.gz)$", re.IGNORECASE)
@@ -90,11 +90,11 @@ def _header(folder: Path, nest: bool) -> Path:
 
 def _is_cdump(path: Path) -> bool:
     """By its name too, so that a damaged one is refused and not passed over."""
-    return _start(path) in _CDUMP_STARTS or path.suffix.lower() == ".cdump"
+    return first_bytes(path) in _CDUMP_STARTS or path.suffix.lower() == ".cdump"
 
 
 def _looks_like_srm(path: Path) -> bool:
-    return re.match(rb"\s*\S+\s+\S+(\s+\d{8}\s+[\d.]+){2}\s", _start(path, 300)) is not None
+    return re.match(rb"\s*\S+\s+\S+(\s+\d{8}\s+[\d.]+){2}\s", first_bytes(path, 300)) is not None
 
 
 def _netcdf_format(path: Path) -> Format | None:
@@ -103,8 +103,3 @@ def _netcdf_format(path: Path) -> Format | None:
             return Format.NETCDF
         is_grid = any(re.fullmatch(r"spec\d+_(mr|pptv)|CONC", str(name)) for name in dataset)
         return Format.FLEXPART_NETCDF if is_grid else None
-
-
-def _start(path: Path, size: int = 4) -> bytes:
-    with path.open("rb") as file:
-        return file.read(size)

@@ -80,7 +80,7 @@ def read_spectrum(
 def _stored(path: Path, data: bytes, record: int | None) -> Stored:
     if not data.strip():
         raise InputError(f"{path}: the file is empty. Copy or export it again.")
-    if is_workbook(path, data[:4]):
+    if is_workbook(path):
         return _from_workbook(path, record)
     text = data.decode("utf-8-sig", errors="replace")  # Only remarks hold more than ASCII.
     found = [

@@ -77,9 +77,7 @@ def columns_in(path: Path, columns: Collection[str]) -> set[str]:
 
 
 def _sheets(path: Path, errors: str = "strict") -> dict[str, list[str]]:
-    with path.open("rb") as file:
-        workbook = is_workbook(path, file.read(4))
-    texts = sheet_texts(path) if workbook else {"": path.read_text("utf-8-sig", errors)}
+    texts = sheet_texts(path) if is_workbook(path) else {"": path.read_text("utf-8-sig", errors)}
     return {name: text.split("\n") for name, text in texts.items()}
 
 

@@ -8,12 +8,13 @@ import zipfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from jaxrecon.io.errors import InputError, reading
+from jaxrecon.io.errors import InputError, first_bytes, reading
 
 MAX_UNPACKED_BYTES, MAX_CELLS, _MOST_ROWS = 200_000_000, 20_000_000, 2**20
 
 
-def is_workbook(path: Path, start: bytes) -> bool:
+def is_workbook(path: Path) -> bool:
+    start = first_bytes(path)
     if start.startswith(b"\xd0\xcf\x11\xe0") or path.suffix.lower() in (".ods", ".xlsb"):
         raise InputError(
             f"{path}: this kind of workbook cannot be read. Save it as .xlsx without a password, "
