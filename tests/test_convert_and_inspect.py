@@ -36,6 +36,7 @@ def test_converted_fields_keep_their_values_and_what_was_assumed(tmp_path):
     assumed = json.loads(
         json.dumps(prepare(jaxrecon.load_case(tmp_path / "case.toml")).assumptions)
     )
+    assert "only assumed to count from 1" in assumed.pop("doubt")
     assert assumed == {"format": "SRM", "coordinates_are": "corner", "first_index": 1} | {
         "released": 1.3e15,
         "decay_applied": 0,

@@ -309,3 +309,28 @@ def test_a_field_that_ends_before_its_sample_cannot_excuse_a_later_release(tmp_p
     assert prepare(replace(case, fields=read_fields(tmp_path / "srs.nc"))).domain.hours == 9
     with pytest.raises(InputError, match=r"Q: its field ends at .* make the rest zero"):
         write_fields(case.fields, tmp_path / "srm", srm=True)
+
+
+def test_runs_whose_files_have_one_name_are_told_apart_by_their_folders(tmp_path):
+    for station in ("STA", "STB"):
+        (tmp_path / station / "output").mkdir(parents=True)
+        write_cdump(tmp_path / station / "output/cdump")
+    labels = read_fields(tmp_path, released=1).labels
+    assert labels["sample"].values.tolist() == ["STA/output/cdump", "STB/output/cdump"]
+    for column in ("id", "station"):
+        table = pd.DataFrame({column: ["stb", "STA"], "stop": at(12), "value": 1, "unit": "Bq/m3"})
+        assert pair(samples_from_frame(table), labels).tolist() == [1, 0]
+
+
+def test_a_field_for_another_place_or_period_is_named(tmp_path):
+    case = case_of(read_fields(write_flexpart_binary(tmp_path, flexpart_run())))
+    assert prepare(case).warnings == []
+    moved = replace(case, samples=case.samples.assign(lon=170, lat=42, start=at(1)))
+    place, period = prepare(moved).warnings
+    assert ("another place" in place, "another start" in period) == (True, True)
+
+
+def test_a_missing_last_hour_is_unknown_too(tmp_path):
+    write_flexpart_binary(tmp_path, flexpart_run(step_s=-3600))
+    (tmp_path / "grid_time_20200301110000_001").unlink()
+    assert read_fields(tmp_path).labels["known_until"] == at(11)

@@ -80,6 +80,7 @@ def test_units_and_forms_in_the_headings(tmp_path, text):
     ("old", "new", "message"),
     [
         ("stop", "stop (local time)", "stop is marked 'local time'"),
+        ("stop", "stop (MST)", "stop is marked 'MST'"),
         ("uncertainty", "uncertainty (k=2)", "uncertainty is marked 'k=2'"),
         ("threshold", "threshold (ng/m3)", "threshold is marked 'ng/m3'"),
         ("value", "value (Bq/m3)", "row 2: the unit is 'mBq/m3', but the heading"),
@@ -90,10 +91,25 @@ def test_marks_that_could_change_the_meaning_are_refused(tmp_path, old, new, mes
         read_samples(saved(tmp_path / "a.csv", CLEAN.replace(old, new)))
 
 
+def test_a_date_that_contradicts_its_heading(tmp_path):
+    text = "station,stop (mm/dd/yyyy),value,unit\nP,12/10/1995,1,Bq/m3\nP,13/10/1995,1,Bq/m3\n"
+    with pytest.raises(InputError, match=r"row 3: stop is '13/10/1995', which is not mm/dd"):
+        read_samples(saved(tmp_path / "a.csv", text))
+
+
+@pytest.mark.parametrize("heading", ["Uncertainty", "Uncertainty (%)", "Uncertainty %"])
+def test_a_cell_that_excel_shows_as_a_percentage(tmp_path, heading):
+    path = workbook(tmp_path / "a.xlsx", A=[[*HEADING[:5], heading, *HEADING[6:]], *ROWS])
+    book = openpyxl.load_workbook(path)
+    book["A"]["F2"].value, book["A"]["F2"].number_format = 0.1, "0%"
+    book.save(path)
+    assert_clean(read_samples(path), tmp_path)
+
+
 FREAR = """\
 Entity,Metric,Date,Value,Uncertainty,MDC Value
 P, Xe-133, 2020-03-01 12:00, 1.234E+00, 1.234E-01, 2.E-1 \n\
-Q, Xe-133, 2020-03-04 12:00, 0, 0, 2.E-1 \n"""
+Q, Xe-133, 2020-03-04 12:00, -0.05, 0.1, 2.E-1 \n"""
 
 
 def test_frears_layout_with_detections_and_non_detections(tmp_path):

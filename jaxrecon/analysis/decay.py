@@ -108,7 +108,7 @@ def pending_half_lives(case: Case, samples: xr.Dataset, labels: xr.Dataset) -> n
 
 
 def _check_applied(samples: xr.Dataset, labels: xr.Dataset, half_lives: np.ndarray) -> None:
-    if isinstance(applied := labels.attrs.get("half_life"), float) and applied > 0:
+    if applied := float(labels.attrs.get("half_life", 0)):
         refuse_samples(
             samples,
             # Half-lives that are both far longer than any travel are as good as equal.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.io.axes import degrees_apart, spacing, stop_slack
+from jaxrecon.io.axes import HOUR, degrees_apart, spacing
 from jaxrecon.io.errors import listing
 from jaxrecon.io.samples import refuse_samples
 
@@ -18,7 +18,7 @@ def pair(samples: xr.Dataset, labels: xr.Dataset) -> np.ndarray:
     """Each sample's field: by id, else by station and stop, and never by order."""
     index, origin = _by_id(samples["id"].values, labels), labels.attrs["origin"]
     if "stop" in labels:
-        stops, slack = samples["stop"].values, stop_slack(spacing(labels["time"].values))
+        stops, slack = samples["stop"].values, _slack(labels)
         columns = [samples[name].values for name in ("station", "lon", "lat")]
         own = {name: _label(labels, name) for name in ("sample", "station", "stop")}
         own |= {name: _label(labels, name, np.nan) for name in ("station_lon", "station_lat")}
@@ -71,6 +71,27 @@ def completed(samples: xr.Dataset, labels: xr.Dataset) -> xr.Dataset:
     return samples
 
 
+def mismatches(samples: xr.Dataset, labels: xr.Dataset) -> list[str]:
+    """Warnings of fields, in the samples' order, that were computed for another place or period."""
+    place = (_label(labels, name, np.nan) for name in ("station_lon", "station_lat"))
+    differences = {"place": degrees_apart(samples["lon"].values, samples["lat"].values, *place) > 1}
+    if "start" in labels and labels.attrs.get("format") != "SRM":  # Whose start may be wrong.
+        start, stop = samples["start"].values, samples["stop"].values
+        gap = abs(labels["start"].values - start)
+        differences["start of collection"] = (gap > _slack(labels)) & (gap > (stop - start) / 5)
+    return [
+        f"The fields in {labels.attrs['origin']} were computed for another {what} than the table "
+        f"gives: {listing(samples['place'].values[rows], 3)}. Check the ids, and the runs."
+        for what, rows in differences.items()
+        if rows.any()
+    ]
+
+
+def _slack(labels: xr.Dataset) -> np.timedelta64:
+    """Backward runs start on whole hours or steps, and real collections do not."""
+    return max(spacing(labels["time"].values) / 2, HOUR)
+
+
 def _label(labels: xr.Dataset, name: str, blank: object = "") -> np.ndarray:
     size = labels.sizes.get("sample", 0)
     return labels[name].values if name in labels.coords else np.full(size, blank)
@@ -85,7 +106,8 @@ def _by_id(ids: np.ndarray, labels: xr.Dataset) -> np.ndarray:
         return index
     files = [Path(file) for file in _label(labels, "file")]
     others = [[file.name for file in files], [file.stem for file in files]]
-    for spellings in (names, *others, [file.parent.name for file in files]):
+    others += [[file.parent.name for file in files], [file.parent.parent.name for file in files]]
+    for spellings in (names, *others):
         lower = pd.Series([name.lower() for name in spellings], dtype=str).drop_duplicates(
             keep=False
         )

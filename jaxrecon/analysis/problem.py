@@ -12,6 +12,7 @@ from jaxrecon.analysis.decay import nuclides_of
 from jaxrecon.analysis.domain import Domain, check_times
 from jaxrecon.analysis.members import Member, load_members
 from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.pairing import mismatches
 from jaxrecon.analysis.release_models import release_model
 from jaxrecon.analysis.sample_arrays import nuclide_arrays, same_air, sample_arrays
 from jaxrecon.analysis.settings import Bounds, require
@@ -137,6 +138,8 @@ def _check_reach(
             f"the prior in {case.origin}, or check the fields.",
         )
     each = [check_times(case.source, samples, one.labels, one.domain, one.peak) for one in members]
+    each += [mismatches(samples, one.labels) for one in members]
+    each += [[one.labels.attrs["doubt"]] for one in members if "doubt" in one.labels.attrs]
     warnings = list(dict.fromkeys(warning for own in each for warning in own))
     if (unreached := detected & ~reached).any():
         warnings.append(

@@ -156,10 +156,11 @@ def _write(fields: Any, out: Path, srm: bool) -> None:
         written = write_fields(fields, out, srm=srm, progress=update)
     typer.echo(f"{fields_in_words(fields.labels)}\n")
     if srm:
-        decay = fields.labels.attrs.get("decay_applied")
-        keys = 'coordinates = "centre"' + (
-            "" if decay is None else f", decay_applied = {str(bool(decay)).lower()}"
-        )
+        attrs, keys = fields.labels.attrs, 'coordinates = "centre"'
+        if "decay_applied" in attrs:
+            keys += f", decay_applied = {str(bool(attrs['decay_applied'])).lower()}"
+        if "misplacement" in attrs:
+            keys += f", misplacement = {attrs['misplacement']:g}"
         typer.echo(f"Wrote {len(written)} SRM files in {out}. Read them with {keys}.")
     else:
         typer.echo(f"Wrote {out}.")

@@ -10,7 +10,7 @@ import xarray as xr
 
 from jaxrecon.io.errors import InputError
 
-HOUR = np.timedelta64(3600, "s")
+SECOND, HOUR = np.timedelta64(1, "s"), np.timedelta64(3600, "s")
 EARTH_RADIUS = 6_371_000.0
 MAX_CELLS, MAX_STEPS, MAX_SAMPLES = 30_000_000, 1_000_000, 100_000
 _LIMITS = {"cells": MAX_CELLS, "steps": MAX_STEPS, "samples": MAX_SAMPLES}
@@ -40,9 +40,9 @@ def edges_of(centres: np.ndarray) -> np.ndarray:
     return np.append(centres - step / 2, centres[-1] + step / 2)
 
 
-def stop_slack(step: np.timedelta64) -> np.timedelta64:
-    """Backward runs start on whole hours or steps, and real collections do not."""
-    return max(step / 2, HOUR)
+def ends_early(end: np.ndarray, stop: np.ndarray, step: np.timedelta64) -> np.ndarray:
+    """Whether a field leaves out more of its collection than a rounded start of the run would."""
+    return stop - end > min(step / 4, HOUR / 2)
 
 
 def degrees_apart(lon: Any, lat: Any, other_lon: Any, other_lat: Any) -> Any:

@@ -1,7 +1,6 @@
 """HYSPLIT's concentration files (cdump) of backward runs, one for each sample."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -67,12 +66,11 @@ def cdump_plumes(
             "released",
             10.0 ** round(np.log10(1000 * fullest or 1)),
         )
-    stems = [_SUFFIX.sub("", path.name) for path in paths]
-    counts, plumes, layers = Counter(stems), [], []
-    for dump, stem in zip(dumps, stems, strict=True):
+    plumes, layers = [], []
+    for dump in dumps:
         thickness, layer = source_layers(dump.path, dump.tops, height)
         layers.append({"layer_m": layer, "species": dump.species})
-        name = stem if counts[stem] == 1 else dump.path.parent.name
+        name = _SUFFIX.sub("", dump.path.name)
         read = partial(_read, dump, thickness / thickness.sum() / released)
         plumes.append(
             Plume(name, dump.path, dump.cells, dump.edges, read, dump.stop, position=dump.position)

@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
-from jaxrecon.io.errors import InputError
+from jaxrecon.io.errors import InputError, listing
 from jaxrecon.io.fields import Fields
 from jaxrecon.io.fields_netcdf import write_netcdf_fields
+from jaxrecon.io.formats import SRM_SUFFIX
 from jaxrecon.io.netcdf import SUFFIXES
 from jaxrecon.io.output import write_files
 
@@ -27,6 +28,12 @@ def write_fields(
         from jaxrecon.io.srm_writer import srm_writers
 
         folder, writers = path, srm_writers(fields, progress)
+        others = [one.name for one in path.glob("*") if SRM_SUFFIX.search(one.name)]
+        if others := sorted(set(others) - set(writers)):
+            raise InputError(
+                f"{path}: it holds other SRM files, which would be read as one set with these: "
+                f"{listing(others, 3)}. Choose another folder."
+            )
     elif path.suffix.lower() in SUFFIXES and not path.is_dir():
         folder, writers = path.parent, {path.name: partial(write_netcdf_fields, fields, progress)}
     else:

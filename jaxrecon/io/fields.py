@@ -24,17 +24,25 @@ if TYPE_CHECKING:  # Slow to import, and small cases do without it.
 Packed = TypeVar("Packed")
 
 # By kind of value. Outside known_from and known_until (or its stop), a field was not computed.
-PER_SAMPLE = {"station": "U", "file": "U", "station_lon": "f", "station_lat": "f"}
+PER_SAMPLE = {"station": "U", "file": "U", "station_lon": "fi", "station_lat": "fi"}
 PER_SAMPLE |= dict.fromkeys(["start", "stop", "known_from", "known_until"], "M")
 # The attributes that say how files were understood. Results and converted files keep them.
 _ASSUMPTIONS = (
     *("format", "coordinates_are", "first_index", "released", "species", "layer_m"),
-    *("air_density", "decay_applied", "half_life", "regridded", "puff_model", "misplacement"),
+    *(
+        "air_density",
+        "decay_applied",
+        "half_life",
+        "regridded",
+        "puff_model",
+        "misplacement",
+        "doubt",
+    ),
 )
 LAYOUT = "srs(sample, time, lat, lon), or srs(sample, time) for a known site"
 _ALIASES = {"latitude": "lat", "longitude": "lon"}
 _FILL_VALUES = 1e19  # NetCDF writers mark what they never wrote with 1e20 or more.
-_SLAB_VALUES = 2_100_000
+SLAB_VALUES = 2_100_000  # Read at once, from a dense file.
 
 
 class Window(NamedTuple):
@@ -115,7 +123,7 @@ class Fields:
             return cropped(self._sparse(sample), self.sizes["lon"], self._filled(window))
         window = self._filled(window)
         steps, rows, columns = (np.arange(1) if index is None else index for index in window)
-        size, slabs = max(_SLAB_VALUES // (rows.size * columns.size), 1), []
+        size, slabs = max(SLAB_VALUES // (rows.size * columns.size), 1), []
         for first in range(0, steps.size, size):
             slab = window._replace(time=steps[first : first + size])
             part, (values,) = self._load(np.array([sample]), slab)
@@ -194,9 +202,12 @@ def checked_fields(fields: xr.DataArray) -> xr.DataArray:
         raise InputError(
             f"{origin}: the attribute decay_applied must be the number 0 or 1. Set it so."
         )
-    factor = np.ravel(fields.attrs.get("misplacement", 1))
-    if not (factor.size == 1 and factor.dtype.kind in "fiu" and 0 < factor[0] <= 20):
-        raise InputError(f"{origin}: the attribute misplacement must be a factor of up to 20.")
+    for name, most in (("misplacement", 20), ("half_life", np.inf)):
+        number = np.ravel(fields.attrs.get(name, 1))
+        if name == "half_life" and not fields.attrs.get("decay_applied"):
+            continue
+        if not (number.size == 1 and number.dtype.kind in "fiu" and 0 < number[0] <= most):
+            raise InputError(f"{origin}: the attribute {name} is {number}. Correct or remove it.")
     for dim in sorted(set(map(str, fields.dims)) - {"sample"}):
         fields = on_regular_axis(fields, dim, origin)
     return _with_checked_labels(fields, origin).assign_attrs(origin=origin)
@@ -212,6 +223,8 @@ def _with_checked_labels(fields: xr.DataArray, origin: str) -> xr.DataArray:
         if name in ("station", "file"):
             values = np.char.strip(values.astype(str))
         usable = values.dtype.kind in PER_SAMPLE[name]
+        if name.startswith("known_") and not usable:
+            raise InputError(f"{origin}: {name} holds no times. Store it as CF times.")
         fields = fields.drop_vars(name).assign_coords({name: ("sample", values)} if usable else {})
     if "sample" in fields.coords:
         names = np.char.strip(fields["sample"].values.astype(str))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from jaxrecon.io.axes import SECOND
 from jaxrecon.io.errors import InputError, Unstated
 from jaxrecon.io.plumes import (
     NOT_A_TIME,
@@ -22,7 +23,6 @@ from jaxrecon.io.plumes import (
     source_layers,
 )
 
-_SECOND = np.timedelta64(1, "s")
 _MASS, _MIXING_RATIO = 1, 2  # The values of IND_SOURCE and IND_RECEPTOR.
 
 
@@ -88,21 +88,21 @@ def flexpart_plumes(
         attrs.append(run.attrs | {"layer_m": layer})
         for number, release in enumerate(run.releases):
             start, stop = _collection(run, release)
-            count = max(int(np.searchsorted(edges[:-1], (stop - run.end) / _SECOND)), 1)
+            count = max(int(np.searchsorted(edges[:-1], (stop - run.end) / SECOND)), 1)
             aged = run.oldest < release.stop - edges[0]
             plumes.append(
                 Plume(
                     next(names),
                     run.path,
                     run.cells,
-                    run.end + edges[: count + 1] * _SECOND,
+                    run.end + edges[: count + 1] * SECOND,
                     partial(_read, run, number, order[:count], thickness > 0, scale),
                     stop,
                     start if start < stop else NOT_A_TIME,
                     release.name,
                     (release.lon, release.lat) if abs(release.lat) <= 90 else (np.nan, np.nan),
                     # Before this, some of the sample's particles have ended, and then all.
-                    known_from=stop - run.oldest * _SECOND if aged else NOT_A_TIME,
+                    known_from=stop - run.oldest * SECOND if aged else NOT_A_TIME,
                 )
             )
     common = same_for_all([run.path for run in runs], attrs)
@@ -122,7 +122,7 @@ def _checked_order(run: Run) -> np.ndarray:
     if not order.size or abs(run.stamps).max() > 1e9:
         raise InputError(f"{run.path}: the run has no usable output times. Check that it finished.")
     if (gaps := np.diff(run.stamps[order]) != run.step).any():
-        missing = run.end + (run.stamps[order][gaps.argmax()] + run.step) * _SECOND
+        missing = run.end + (run.stamps[order][gaps.argmax()] + run.step) * SECOND
         raise InputError(
             f"{run.path}: the output for {missing.astype('M8[s]')} is missing, or that of another "
             "run is mixed in. Copy the run's whole output into an empty folder."
@@ -132,7 +132,7 @@ def _checked_order(run: Run) -> np.ndarray:
 
 def _collection(run: Run, release: Release) -> tuple[np.datetime64, np.datetime64]:
     """FLEXPART truncates its times, so that 17:30 may be stored as a second later."""
-    start, stop = (run.end + 60 * round(time / 60) * _SECOND for time in release[1:3])
+    start, stop = (run.end + 60 * round(time / 60) * SECOND for time in release[1:3])
     return start, stop
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxrecon.io.axes import check_sizes
+from jaxrecon.io.axes import SECOND, check_sizes
 from jaxrecon.io.errors import InputError, first_bytes
 from jaxrecon.io.flexpart import Release, Run, check_timing
 from jaxrecon.io.plumes import Cells, chosen_species
@@ -16,7 +16,6 @@ from jaxrecon.io.records import ByteOrder, Records, open_records, text_of
 from jaxrecon.io.times import checked_time
 
 _KIND = "FLEXPART output file"
-_SECOND = np.timedelta64(1, "s")
 _DEPOSITION_RECORDS = 8  # Wet and dry come first, and are empty in backward runs.
 
 
@@ -125,7 +124,7 @@ def _index(
     with open_records(path, _KIND, order) as file:
         named = checked_time(path, datetime.strptime(path.name.split("_")[-2], "%Y%m%d%H%M%S"))
         stamp, _ = file.fields("i4,")
-        if abs(end + stamp * _SECOND - named) > _SECOND:
+        if abs(end + stamp * SECOND - named) > SECOND:
             raise InputError(
                 f"{path}: its time does not go with the header beside it. Remove other runs' "
                 "files, or run FLEXPART again with LINVERSIONOUT = 0."

@@ -16,6 +16,7 @@ from isal import isal_zlib
 
 from jaxrecon.io.axes import check_sizes, spacing
 from jaxrecon.io.errors import InputError, listing
+from jaxrecon.io.fields import SLAB_VALUES
 from jaxrecon.io.flexpart import Release, Run, check_timing
 from jaxrecon.io.netcdf import open_netcdf, reading_netcdf
 from jaxrecon.io.plumes import Cells, chosen_species
@@ -26,7 +27,6 @@ _KIND = "FLEXPART NetCDF file"
 _DIMS = ("nageclass", "pointspec", "time", "height", "latitude", "longitude")
 _RELEASE = ("RELSTART", "RELEND", "RELLNG1", "RELLNG2", "RELLAT1", "RELLAT2")
 _SETTINGS = ("loutstep", "loutaver", "ind_source", "ind_receptor")
-_SLAB_VALUES = 2_100_000
 
 
 def read_netcdf_run(path: Path, *, species: str | int | None) -> Run:
@@ -155,7 +155,7 @@ def _rewritten(
     """In any layout that another program has given it."""
     with _open(path) as dataset, reading_netcdf(path, _KIND):
         seconds = dataset[name].variable.isel(pointspec=release, height=_span(layers))
-        size = max(_SLAB_VALUES * seconds.sizes["time"] // seconds.size, 1)
+        size = max(SLAB_VALUES * seconds.sizes["time"] // seconds.size, 1)
         for part in np.split(steps, range(size, steps.size, size)):
             slab = seconds.isel(time=slice(part.min(), part.max() + 1)).load()
             values = slab.transpose("time", ..., "latitude", "longitude").values

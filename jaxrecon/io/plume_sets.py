@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from jaxrecon.io.axes import MAX_STEPS, check_sizes, stop_slack
+from jaxrecon.io.axes import MAX_STEPS, check_sizes, ends_early
 from jaxrecon.io.errors import InputError
 from jaxrecon.io.fields import Fields, Window, cropped
 from jaxrecon.io.plumes import NOT_A_TIME, Cells, Plume, Plumes, checked_values
@@ -39,17 +39,17 @@ def join(found: Plumes, origin: Path) -> Fields:
         "start": [plume.start for plume in plumes],
         "stop": stops,
         "known_from": edges[np.searchsorted(edges, first).clip(max=edges.size - 1)],
-        "known_until": np.where(stops - last > stop_slack(edges[1] - edges[0]), until, NOT_A_TIME),
+        "known_until": np.where(ends_early(last, stops, edges[1] - edges[0]), until, NOT_A_TIME),
         "file": [str(plume.path) for plume in plumes],
     }
     coords = {
-        "sample": [plume.name for plume in plumes],
+        "sample": _labels(plumes, origin),
         "time": edges[:-1] + (edges[1] - edges[0]) // 2,
         "lat": cells.lat,
         "lon": cells.lon,
     } | {name: ("sample", values) for name, values in labels.items()}
-    regridded = sum(not np.isin(_used_edges(plume), edges).all() for plume in plumes)
-    attrs = {"units": "m-3", "origin": str(origin), "regridded": regridded} | found.attrs
+    num_moved = sum(not np.isin(_used_edges(plume), edges).all() for plume in plumes)
+    attrs = {"units": "m-3", "origin": str(origin), "regridded": num_moved} | found.attrs
     values = xr.Variable(("sample", "time", "lat", "lon"), indexing.LazilyIndexedArray(array))
     labelled = xr.DataArray(values, coords, name="srs", attrs=attrs)
     return Fields(labelled, sparse=array.sparse, files=found.files)
@@ -105,6 +105,18 @@ class _PlumeArray(BackendArray):
 
         list(in_order(fill, range(samples.size if values.size else 0)))
         return values.reshape([part.size for part in wanted if part.ndim])
+
+
+def _labels(plumes: list[Plume], origin: Path) -> list[str]:
+    """Runs that have a folder each often name their files alike."""
+    names = [plume.name for plume in plumes]
+    if len(set(names)) == len(names) or not origin.is_dir():
+        return names
+    folders = [(one.path if one.path.is_dir() else one.path.parent) for one in plumes]
+    return [
+        (folder.relative_to(origin) / name).as_posix()
+        for folder, name in zip(folders, names, strict=True)
+    ]
 
 
 def _common_cells(plumes: list[Plume]) -> Cells:

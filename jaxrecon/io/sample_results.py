@@ -69,12 +69,11 @@ def _measurements(
     text = pd.Series(table.text("value"), dtype=str)
     below = text.str.match("[<≤]").to_numpy()
     limit = text.str.replace(r"^(?:<=?|≤)\s*(?:[A-Za-z]+$)?", "", regex=True).to_numpy(object)
-    columns = {
-        name: table.numbers(name, limit if name == "value" else None) * scales[name]
-        for name in CONCENTRATIONS
-    }
-    if table.notes.get("uncertainty") == "%":
-        columns["uncertainty"] = table.numbers("uncertainty") / 100 * columns["value"]
+    columns = {name: table.numbers(name) for name in ("threshold", "background_mean")}
+    columns["value"] = table.numbers("value", limit)
+    columns["uncertainty"], relative = table.percentages("uncertainty")
+    scales["uncertainty"] = np.where(relative, abs(columns["value"]) / 100, scales["uncertainty"])
+    columns = {name: columns[name] * scales[name] for name in CONCENTRATIONS}
     columns["threshold"] = np.where(
         below & np.isnan(columns["threshold"]), columns["value"], columns["threshold"]
     )
@@ -85,8 +84,10 @@ def _measurements(
     table.refuse(
         below & (stated == 1), "a detection has the value {}. Correct detected or value.", "value"
     )
+    # A net result may be a little below zero. One without an error is a code for a missing one.
+    nothing = (value == 0) | ((value > -threshold) & (columns["uncertainty"] > 0))
     table.refuse(
-        np.isnan(stated) & ~below & ~(value > 0) & ~((value == 0) & (threshold > 0)),
+        np.isnan(stated) & ~below & ~(value > 0) & ~(nothing & (threshold > 0)),
         "neither a detection nor a non-detection. Set detected, or remove a missing sample's row.",
     )
     detected = np.where(np.isnan(stated), ~below & ~(value < threshold), stated == 1)

@@ -52,6 +52,8 @@ class FieldFiles:
         stations.
     nest
         Whether to read FLEXPART's nested grid.
+    misplacement
+        A factor on how far the default errors expect a plume to be misplaced.
     """
 
     path: Path
@@ -64,6 +66,7 @@ class FieldFiles:
     height: float | tuple[float, float] | None = None
     air_density: float | tuple[float, float] | None = None
     nest: bool | None = None
+    misplacement: float | None = None
 
     def __post_init__(self) -> None:
         if (self.coordinates or "centre").lower() not in ("centre", "center", "corner"):
@@ -88,12 +91,12 @@ class FieldFiles:
                 reading_netcdf(paths[0], "sensitivity NetCDF file"),
             ):
                 array = fields_in(dataset, paths[0])
-                array.attrs |= self._decay(array.attrs)
+                array.attrs |= self._stated(array.attrs)
                 return Fields(array, files=paths)
         from jaxrecon.io.plume_sets import join  # SciPy's import would slow every small case.
 
         found = self._plumes(kind, paths)
-        return join(found._replace(attrs=found.attrs | self._decay(found.attrs)), self.path)
+        return join(found._replace(attrs=found.attrs | self._stated(found.attrs)), self.path)
 
     def _plumes(self, kind: Format, paths: Sequence[Path]) -> "Plumes":
         from jaxrecon.io import cdump, flexpart, flexpart_binary, flexpart_netcdf, srm
@@ -137,21 +140,23 @@ class FieldFiles:
                 "the case file, or from the command."
             )
 
-    def _decay(self, attrs: dict[str, Any]) -> dict[str, int]:
+    def _stated(self, attrs: dict[str, Any]) -> dict[str, float]:
+        stated = {} if self.misplacement is None else {"misplacement": self.misplacement}
         if self.decay_applied is None:
-            return {}
+            return stated
         if attrs.get("decay_applied", self.decay_applied) != self.decay_applied:
             raise InputError(
                 f"{self.path}: its attribute decay_applied is {attrs['decay_applied']}, but the "
                 "case file says the opposite. Correct one of the two."
             )
-        return {"decay_applied": int(self.decay_applied)}
+        return stated | {"decay_applied": int(self.decay_applied)}
 
 
 def read_fields(path: Path | str, **keys: Any) -> Fields:
     """Open a sensitivity NetCDF file, SRM files, or the output of HYSPLIT or FLEXPART.
 
     The keys are those of `srs` in a case file: `coordinates`, `released`, `first_index`,
-    `decay_applied`, `species`, `height`, `air_density` and `nest`. Values are read when needed.
+    `decay_applied`, `species`, `height`, `air_density`, `nest` and `misplacement`. Values are
+    read when needed.
     """
     return FieldFiles(Path(path), **keys).open()

@@ -85,6 +85,8 @@ def _with_standard_columns(table: Table) -> Table:
         if column in ("name", "lon", "lat"):
             raise InputError(f"{table.origin}: no {column} column. Give name, lon and lat.")
     if "date" in cells:
+        table.check_time_note("date")
+        table = replace(table, notes={"time": table.notes.get("date", "")} | dict(table.notes))
         is_clock = cells["time"].str.match(r"\s*\d\d?:") | (cells["time"].str.strip() == "")
         cells = cells.assign(time=cells["time"].mask(is_clock, cells["date"] + " " + cells["time"]))
     return replace(table, cells=cells)

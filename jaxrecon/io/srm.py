@@ -37,6 +37,7 @@ def srm_plumes(
     previews = list(
         in_order(lambda n: _preview(headers[n], lattices[n], n < _SEARCHED), range(len(paths)))
     )
+    guessed = first_index is None
     if first_index is None:
         first_index = 0 if any(preview.least_step == 0 for preview in previews) else 1
 
@@ -68,6 +69,11 @@ def srm_plumes(
         "released": released
         or np.unique([header.released for header in headers]).squeeze().tolist(),
     }
+    if guessed and first_index == 1 and not any(mass.whole for mass in masses):
+        attrs["doubt"] = (
+            "No SRM file has a plume at its station, so their steps are only assumed to count from "
+            "1. If they count from 0, all times are a step too late: give first_index under srs."
+        )
     return Plumes(plumes, list(paths), attrs)
 
 

@@ -58,6 +58,10 @@ def read_header(path: Path) -> SrmHeader:
                 f"{path}, row 1: {len(words)} fields, where an SRM header has 13 or 17. Point srs "
                 "at SRM files, HYSPLIT or FLEXPART output, or a sensitivity NetCDF file."
             )
+        if not all(0 <= float(words[at]) <= 24 for at in (3, 5)):
+            raise InputError(
+                f"{path}, row 1: its hours are {words[3]} and {words[5]}. Give 0 to 24."
+            )
         start, stop = (
             datetime.strptime(words[at], "%Y%m%d") + timedelta(hours=float(words[at + 1]))
             for at in (2, 4)

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from isal import igzip
 
-from jaxrecon.io.axes import HOUR, edges_of, spacing, stop_slack, utc
+from jaxrecon.io.axes import HOUR, edges_of, ends_early, spacing, utc
 from jaxrecon.io.errors import InputError, refuse_rows
 from jaxrecon.io.fields import Fields, known_span
 from jaxrecon.io.plume_sets import regridded
@@ -38,7 +38,7 @@ def srm_writers(
         )
     step, stops = spacing(labels["time"].values), labels["stop"].values
     known_from, known_until = known_span(labels)
-    early = stops - known_until > stop_slack(step)
+    early = ends_early(known_until, stops, step)
     refuse_rows(
         origin,
         names,

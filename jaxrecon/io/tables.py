@@ -46,6 +46,16 @@ class Table:
         if not re.fullmatch(f"(?i)|{allowed}", note := self.notes.get(column, "")):
             raise InputError(f"{self.origin}: the column {column} is marked {note!r}. {remedy}")
 
+    def check_time_note(self, column: str) -> None:
+        allowed = r"(utc|gmt|iso ?(8601)?|yyyy|mm|dd(t(?=hh))?|hh|ss|z$|[\s,:/.-])*"
+        self.check_note(column, allowed, "Remove the mark, and give UTC or an offset.")
+
+    def percentages(self, column: str) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers, and which of them the cell or the heading marks as per cent."""
+        cells = self.filled(column)
+        marked = cells.str.endswith("%").to_numpy(bool) | (self.notes.get(column) == "%")
+        return self.numbers(column, cells.str.rstrip("% ").to_numpy(object)), marked
+
     def position(self) -> tuple[np.ndarray, np.ndarray]:
         """The columns lon and lat, in degrees."""
         for column, side in (("lon", "east"), ("lat", "north")):
@@ -96,8 +106,7 @@ class Table:
         """Times in UTC, and NaT for blanks. `siblings` share the order of day and month."""
         cells = self.filled(column)
         advice = "Write the time as 2013-04-07T19:00Z."
-        allowed = r"(utc|gmt|iso ?(8601)?|[ymdhstz\s,:/.-])*"
-        self.check_note(column, allowed, f"Remove the mark, and give UTC or an offset. {advice}")
+        self.check_time_note(column)
         iso = cells.str.match(r"(19|20)\d\d[-/.]?\d\d?[-/.]?\d") | (cells == "")
         times = pd.to_datetime(cells.where(iso, ""), format="ISO8601", utc=True, errors="coerce")
         other = times.isna() & (cells != "")
@@ -135,12 +144,16 @@ class Table:
     def _day_first(
         self, column: str, rows: pd.Series, siblings: Collection[str], advice: str
     ) -> bool:
-        if stated := re.match(r"(?i)(dd?.mm?|mm?.dd?).yy", self.notes.get(column, "")):
-            return stated[0][0] in "dD"
         cells = pd.Series(
             np.concatenate([self.text(name) for name in {column, *siblings}]), dtype=str
         )
         parts = cells.str.extract(r"^(\d\d?)([-/.])(\d\d?)[-/.]\d{4}").dropna()
+        if stated := re.match(r"(?i)(dd.mm|mm.dd).yy", self.notes.get(column, "")):
+            day_first = stated[0][0] in "dD"
+            month = self.filled(column).str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]")[int(day_first)]
+            problem = f"{column} is {{}}, which is not {self.notes[column]}. {advice}"
+            self.refuse(month.astype(float) > 12, problem, column)
+            return day_first
         day_first = (parts[0].astype(int) > 12).any() or (parts[1] == ".").all()
         if day_first == (parts[2].astype(int) > 12).any():
             self.refuse(
@@ -173,7 +186,7 @@ def column_names(heading: Iterable[str]) -> tuple[list[str], dict[str, str]]:
     names, notes = [_plain_name(text) for text in texts], {}
     bare = set(names)
     for place, text in enumerate(texts):
-        match = re.fullmatch(r"([^\[(]+)[\[(](.*)[\])]", text)
+        match = re.fullmatch(r"([^\[(]+)[\[(](.*)[\])]", re.sub(r"( in)?[\s_]*%$", "(%)", text))
         if match and (name := _plain_name(match[1])) not in bare:
             names[place], notes[name] = name, match[2].strip()
     return names, notes

@@ -7,6 +7,7 @@ import warnings
 import zipfile
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from jaxrecon.io.errors import InputError, first_bytes, reading
 
@@ -36,11 +37,11 @@ def sheet_texts(path: Path) -> dict[str, str]:
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # pyright: ignore[reportAttributeAccessIssue]
             writer = csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n")
-            for number, row in enumerate(sheet.iter_rows(values_only=True)):
+            for number, row in enumerate(sheet.iter_rows()):
                 num_cells += len(row)
                 if number >= _MOST_ROWS or num_cells > MAX_CELLS:
                     raise _too_large(path)
-                writer.writerow(map(_as_text, row) if any(c is not None for c in row) else ())
+                writer.writerow(map(_as_text, row) if any(c.value is not None for c in row) else ())
             if sheet.sheet_state == "visible" and text.getvalue().strip():
                 texts[sheet.title] = text.getvalue()
     if not texts:
@@ -48,12 +49,15 @@ def sheet_texts(path: Path) -> dict[str, str]:
     return texts
 
 
-def _as_text(cell: object) -> str:
-    if isinstance(cell, datetime):  # Excel's days are floats, and miss the second.
-        return f"{cell + timedelta(seconds=0.5):%Y-%m-%dT%H:%M:%S}"
-    if isinstance(cell, float):  # 1.2340 cannot be taken for thousands.
-        return re.sub(r"^-?\d{1,3}\.\d{3}$", r"\g<0>0", f"{cell:.15g}")
-    return "" if cell is None else " ".join(str(cell).split())
+def _as_text(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, datetime):  # Excel's days are floats, and miss the second.
+        return f"{value + timedelta(seconds=0.5):%Y-%m-%dT%H:%M:%S}"
+    if type(value) in (int, float) and re.search(r'(?<![\\"])%', cell.number_format):
+        return f"{100 * value:#.10g}%"
+    if isinstance(value, float):  # 1.2340 cannot be taken for thousands.
+        return re.sub(r"^-?\d{1,3}\.\d{3}$", r"\g<0>0", f"{value:.15g}")
+    return "" if value is None else " ".join(str(value).split())
 
 
 def _too_large(path: Path) -> InputError:

@@ -19,6 +19,7 @@ _ASSUMED = {
     "layer_m": ("Release fills", "{} m above the ground"),
     "air_density": ("Air density", "{} kg/m3"),
     "regridded": ("Regridded", "{} fields, by the overlap of their steps"),
+    "doubt": ("Warning", "{}"),
     "puff_model": ("Puffs", "{}"),
     "misplacement": ("Misplacement", "{} times that of a full transport model"),
 }
