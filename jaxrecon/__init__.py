@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from jaxrecon.analysis.case import Case, load_case
+    from jaxrecon.analysis.concentrations import concentrations
     from jaxrecon.analysis.footprints import footprints
     from jaxrecon.analysis.locate import locate
     from jaxrecon.analysis.methods import anneal
@@ -35,6 +36,7 @@ _HOMES = {
     "Sampler": "analysis.settings",
     "Source": "analysis.settings",
     "anneal": "analysis.methods",
+    "concentrations": "analysis.concentrations",
     "fit_spectrum": "analysis.spectra.fit",
     "footprints": "analysis.footprints",
     "load_case": "analysis.case",
@@ -58,6 +60,7 @@ __all__ = [
     "Sampler",
     "Source",
     "anneal",
+    "concentrations",
     "fit_spectrum",
     "footprints",
     "load_case",

@@ -14,7 +14,7 @@ import xarray as xr
 from typer.testing import CliRunner
 
 from jaxrecon.cli import app
-from jaxrecon.simulate.demo import TRUTH
+from jaxrecon.simulate.paper import TRUTH
 from jaxrecon.simulate.spectrum import ore_lines
 from small_case import small_samples, write_small_case
 
@@ -118,8 +118,8 @@ def test_a_failed_write_leaves_the_earlier_results_whole(tmp_path, monkeypatch):
 def test_the_demo_finds_its_source_and_lines_and_never_overwrites_an_edit(tmp_path):
     command = [Path(sys.executable).with_name("jaxrecon"), "demo", "--out", tmp_path]
     assert "Simulated" in subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    inputs = ["case.toml", "samples.csv", "spectrum.csv", "srs.nc"]
-    assert names(tmp_path) == sorted([*inputs, "spectrum", *OUTPUTS])
+    inputs = ["case.toml", "spectra.toml", "spectra", "samples.csv", "spectrum.csv", "srs.nc"]
+    assert names(tmp_path) == sorted([*inputs, ".demo.json", "spectrum", *OUTPUTS])
     found = json.loads((tmp_path / "summary.json").read_text())
     assert found["information_gain"] > 3
     for name, true in {
@@ -142,6 +142,7 @@ def test_the_demo_finds_its_source_and_lines_and_never_overwrites_an_edit(tmp_pa
 
     for name, addition in {
         "case.toml": "model_error = 0.1\n",
+        "samples.csv": "\n",
         "spectrum.csv": "2621.6,1\n",
     }.items():
         original = (tmp_path / name).read_bytes()
@@ -158,7 +159,7 @@ def test_a_half_of_the_demo_that_does_not_converge_spares_the_other(
     monkeypatch, tmp_path, converged
 ):
     outcomes = list(converged)
-    monkeypatch.setattr("jaxrecon.simulate.demo.write_demo", lambda folder: folder)
+    monkeypatch.setattr("jaxrecon.simulate.demo.write_demo", lambda folder, _: folder)
     for job in ("locate_and_save", "fit_and_save"):
         monkeypatch.setattr(f"jaxrecon.cli.jobs.{job}", lambda *_, **__: outcomes.pop())
     assert (run("demo", "--out", tmp_path).exit_code, outcomes) == (3, [])

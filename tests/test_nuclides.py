@@ -12,7 +12,7 @@ import xarray as xr
 import jaxrecon
 from jaxrecon import InputError, locate, summarise
 from jaxrecon.analysis import packing
-from jaxrecon.analysis.decay import HALF_LIVES
+from jaxrecon.analysis.decay import half_life_of
 from jaxrecon.analysis.problem import prepare
 from jaxrecon.simulate.network import Network
 from jaxrecon.simulate.source import measure
@@ -129,7 +129,7 @@ def test_a_transport_error_cancels_in_the_ratio(tmp_path):
             replace(release, amount=factor * release.amount),
             np.random.default_rng(1),  # The same errors for both.
             scatter=0.7,
-            half_life=HALF_LIVES[nuclide],
+            half_life=half_life_of(nuclide),
         ).assign(nuclide=nuclide)
         for nuclide, factor in {"Xe-133": 20, "Xe-131m": 2, "Ar-37": 1e-6}.items()
     ]

@@ -1,7 +1,7 @@
 """A source-reconstruction problem, built in Python or loaded from a case file."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 import xarray as xr
 
+from jaxrecon.analysis.case_spectra import Spectra
 from jaxrecon.analysis.settings import Classical, Event, Likelihood, Sampler, Source
 from jaxrecon.io import case_file
 from jaxrecon.io.errors import InputError
@@ -66,6 +67,7 @@ class Case:
 class _CaseFile:
     srs: list[FieldFiles]
     samples: Path | None = None
+    spectra: Spectra | None = None
     unit: str | None = None
     sites: Path | None = None
     event: Event | None = None
@@ -76,10 +78,15 @@ class _CaseFile:
     note: str = ""
 
 
-def load_case(path: Path | str, samples: Path | str | None = None) -> Case:
+def load_case(
+    path: Path | str,
+    samples: Path | str | None = None,
+    *,
+    progress: Callable[[str], object] = lambda _: None,
+) -> Case:
     """Read a case file, with `samples` in place of its sample table if that is given.
 
-    The fields' values are read by the first run that needs them.
+    The fields' values are read by the first run that needs them. Any spectra are analysed here.
     """
     path = Path(path)
     content = case_file.read_toml(path, "case file")
@@ -93,11 +100,12 @@ def load_case(path: Path | str, samples: Path | str | None = None) -> Case:
         source.setdefault("release", "constant")
     settings = case_file.validate(path, content, _CaseFile)
 
-    if samples is None:
-        if settings.samples is None:
-            raise InputError(f'{path}: the key samples is missing. Add samples = "samples.csv".')
-        samples = path.parent / settings.samples.expanduser()
-    table = read_samples(samples, settings.unit)
+    if settings.samples and settings.spectra:
+        raise InputError(f"{path}: it names both samples and spectra. Remove one of the two.")
+    samples = samples or (settings.samples and path.parent / settings.samples.expanduser())
+    if not (samples or settings.spectra):
+        raise InputError(f'{path}: the key samples is missing. Add samples = "samples.csv".')
+    table = read_samples(samples, settings.unit) if samples else None
     sites = settings.sites and read_sites(path.parent / settings.sites.expanduser())
     files = [replace(one, path=path.parent / one.path.expanduser()) for one in settings.srs]
     members = dict(zip(_member_names(files, path) if is_ensemble else [""], files, strict=True))
@@ -105,6 +113,10 @@ def load_case(path: Path | str, samples: Path | str | None = None) -> Case:
     inputs = sha256_of([path])
     for name, one in fields.items():
         inputs |= {str(Path(name, file)): digest for file, digest in sha256_of(one.files).items()}
+    if table is None:  # Last, since it takes the longest.
+        assert settings.spectra
+        table, digests = settings.spectra.measure(path, progress)
+        inputs |= digests
     return Case(
         table,
         fields if is_ensemble else fields[""],

@@ -5,39 +5,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from jaxrecon.activity import table
 from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.domain import Domain
 from jaxrecon.io.axes import HOUR
 from jaxrecon.io.errors import InputError, listing
 from jaxrecon.io.samples import nuclide_name, refuse_samples
 
-_HOUR, _DAY, _YEAR = 3600, 86_400, 31_556_926
+_HOUR, _DAY = 3600, 86_400
 _BRIEF, _TRAVEL = 5 * _DAY, 14 * _DAY
-# Seconds, from ICRP Publication 107.
-HALF_LIVES = {
-    "Be-7": 53.22 * _DAY,
-    "Ar-37": 35.04 * _DAY,
-    "Co-60": 5.2713 * _YEAR,
-    "Se-75": 119.779 * _DAY,
-    "Kr-85": 10.756 * _YEAR,
-    "Sr-90": 28.79 * _YEAR,
-    "Zr-95": 64.032 * _DAY,
-    "Mo-99": 65.94 * _HOUR,
-    "Ru-103": 39.26 * _DAY,
-    "Ru-106": 373.59 * _DAY,
-    "I-131": 8.0207 * _DAY,
-    "I-133": 20.8 * _HOUR,
-    "Te-132": 3.204 * _DAY,
-    "Xe-131m": 11.84 * _DAY,
-    "Xe-133": 5.243 * _DAY,
-    "Xe-133m": 2.19 * _DAY,
-    "Xe-135": 9.14 * _HOUR,
-    "Cs-134": 2.0648 * _YEAR,
-    "Cs-137": 30.1671 * _YEAR,
-    "Ba-140": 12.752 * _DAY,
-    "La-140": 1.6781 * _DAY,
-    "Ce-141": 32.508 * _DAY,
-}
+
+
+def half_life_of(name: str) -> float:
+    """In seconds, or NaN if the table does not have it."""
+    return table.nuclides()[name].half_life if name in table.nuclides() else np.nan
 
 
 def nuclides_of(samples: xr.Dataset) -> list[str]:
@@ -79,7 +60,7 @@ def pending_half_lives(case: Case, samples: xr.Dataset, labels: xr.Dataset) -> n
             "}, or true; or set the fields' attribute decay_applied to 0 or 1."
         )
     names = samples["nuclide"].values
-    half_lives = np.array([given[name] or HALF_LIVES.get(name, np.nan) for name in names])
+    half_lives = np.array([given[name] or half_life_of(name) for name in names])
     if labels.attrs["decay_applied"]:
         _check_applied(samples, labels, half_lives)
         return None

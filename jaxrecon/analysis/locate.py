@@ -1,5 +1,6 @@
 """Where, when and how much was released."""
 
+import json
 from collections.abc import Callable
 from dataclasses import asdict, replace
 
@@ -121,6 +122,8 @@ def _attributes(case: Case, problem: Problem, sites: xr.Dataset | None) -> dict[
         "priors": {name: type(prior).__name__ for name, prior in case.priors.items()},
         "terms": {number: type(term).__name__ for number, term in enumerate(case.terms, 1)},
     }
+    if "spectra" in problem.samples.attrs:
+        settings["spectra"] = json.loads(problem.samples.attrs["spectra"])
     if case.release is not None:
         settings["source"]["release"] = type(case.release).__name__
     tables = {"samples": problem.samples.attrs, "sites": {} if sites is None else sites.attrs}

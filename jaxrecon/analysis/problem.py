@@ -1,5 +1,6 @@
 """From a labelled case to the arrays of the source model. Every check on a case happens by here."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -59,7 +60,8 @@ def prepare(case: Case) -> Problem:
     first = next(iter(members.values()))
     domain, air = first.domain, same_air(samples, first.field)
     peak = np.max([member.peak for member in members.values()], 0)
-    warnings = _check_reach(case, samples, list(members.values()), peak)
+    warnings = json.loads(samples.attrs.get("warnings", "[]"))
+    warnings += _check_reach(case, samples, list(members.values()), peak)
 
     bounds = prior_bounds(case, domain, _needed_amounts(samples, unit.factor * peak))
     priors = make_priors(bounds, case.priors, case.origin)

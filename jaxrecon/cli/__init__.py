@@ -20,6 +20,27 @@ class Method(StrEnum):
     published = "published"
 
 
+class Area(StrEnum):
+    full = "full"
+    gaussian = "gaussian"
+
+
+Areas = Annotated[
+    Area | None,
+    typer.Option(
+        case_sensitive=False,
+        help="With the tails, or as a fitted Gaussian has them. The default is gaussian for IMS messages.",
+    ),
+]
+Calibration = Annotated[
+    str | None,
+    typer.Option(
+        metavar="C0,C1,...",
+        help="The centre of channel i, from 0, is C0 + C1 i + ... keV. Replaces the file's.",
+    ),
+]
+
+
 @app.callback()
 def main() -> None:
     """The peaks in a spectrum; and where, when and how much was released, from stations' samples.
@@ -63,13 +84,23 @@ def spectrum(
             help="The part to analyse, in keV, or in channels if there is no calibration.",
         ),
     ] = None,
-    calibration: Annotated[
-        str | None,
+    calibration: Calibration = None,
+    nuclides: Annotated[
+        list[str] | None,
         typer.Option(
-            metavar="C0,C1,...",
-            help="The centre of channel i, from 0, is C0 + C1 i + ... keV. Replaces the file's.",
+            "--nuclide",
+            metavar="NAME",
+            help="Known to be there. May be repeated. It can give a scale to a spectrum with none.",
         ),
     ] = None,
+    recalibrate: Annotated[
+        bool | None,
+        typer.Option(
+            "--recalibrate/--no-recalibrate",
+            help="Refine the scale from the lines. By default, only one that a file stores.",
+        ),
+    ] = None,
+    areas: Areas = None,
     lines: Annotated[
         list[float] | None,
         typer.Option(
@@ -96,7 +127,7 @@ def spectrum(
     method: Annotated[Method, typer.Option(case_sensitive=False)] = Method.auto,
     seed: int = 0,
 ) -> None:
-    """Find a spectrum's peaks and background."""
+    """Find a spectrum's peaks, its background and its nuclides."""
     from jaxrecon import Gibbs
     from jaxrecon.cli.jobs import fit_and_save
     from jaxrecon.cli.session import finish, numbers, session
@@ -110,9 +141,57 @@ def spectrum(
             min_probability=min_probability,
             energy_range=energy_range,
             lines=lines or (),
+            nuclides=nuclides or (),
+            recalibrate=recalibrate,
+            areas=areas and areas.value,
             fwhm=numbers("--fwhm", fwhm, "F or a,b,c", most=3),
             sampler=None if max_sweeps is None else Gibbs(max_sweeps=max_sweeps),
             method=method.value,
+            seed=seed,
+        )
+        finish(converged)
+
+
+@app.command()
+def concentrations(
+    files: Annotated[
+        list[Path], typer.Argument(help="IMS2.0 messages or other spectra, or folders of them.")
+    ],
+    nuclides: Annotated[
+        list[str], typer.Option("--nuclide", metavar="NAME", help="May be repeated.")
+    ],
+    out: Annotated[Path, typer.Option(help="The sample table to write, as CSV.")],
+    efficiency: Annotated[
+        Path | None, typer.Option(help="A table of energy, efficiency and uncertainty.")
+    ] = None,
+    blank: Annotated[
+        Path | None, typer.Option(help="A spectrum whose peaks are subtracted.")
+    ] = None,
+    false_alarm: Annotated[
+        float, typer.Option(metavar="P", help="The chance of a detection without the nuclide.")
+    ] = 0.05,
+    live_time: Annotated[
+        float | None, typer.Option(metavar="S", help="For files that have none.")
+    ] = None,
+    calibration: Calibration = None,
+    areas: Areas = None,
+    seed: int = 0,
+) -> None:
+    """Measure nuclides in spectra, and write the sample table that locate reads."""
+    from jaxrecon.cli.jobs import measure_and_save
+    from jaxrecon.cli.session import finish, numbers, session
+
+    with session(out.parent):
+        converged = measure_and_save(
+            files,
+            out,
+            nuclides,
+            efficiency=efficiency,
+            blank=blank,
+            false_alarm=false_alarm,
+            live_time=live_time,
+            calibration=numbers("--calibration", calibration, "C0,C1,..."),
+            areas=areas and areas.value,
             seed=seed,
         )
         finish(converged)
@@ -124,14 +203,16 @@ def demo(
         "jaxrecon-demo"
     ),
 ) -> None:
-    """Locate a simulated release and analyse a simulated spectrum, leaving the inputs to edit."""
+    """Go from a simulated release's spectra to its source, and analyse an ore. The inputs stay."""
     from jaxrecon.cli.jobs import fit_and_save, locate_and_save
-    from jaxrecon.cli.session import finish, keep_compiled_code, session
+    from jaxrecon.cli.session import finish, keep_compiled_code, progress, session
     from jaxrecon.simulate.demo import SPECTRUM_NOTE, write_demo
 
     with session(out, out / "spectrum"):
         keep_compiled_code()
-        located = locate_and_save(write_demo(out), out)
+        with progress() as update:
+            case = write_demo(out, update)
+        located = locate_and_save(case, out)
         typer.echo(f"The inputs are beside them: edit {out / 'case.toml'} to make your own case.\n")
         fitted = fit_and_save(out / "spectrum.csv", out / "spectrum", note=SPECTRUM_NOTE)
         finish(located, fitted)

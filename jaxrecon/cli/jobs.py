@@ -9,6 +9,11 @@ import xarray as xr
 
 import jaxrecon
 from jaxrecon.cli.session import keep_compiled_code, progress
+from jaxrecon.io import conversion
+from jaxrecon.io.countings import spectrum_paths
+from jaxrecon.io.errors import InputError
+from jaxrecon.io.sample_writer import write_samples
+from jaxrecon.report.concentrations import results_in_words
 from jaxrecon.report.summary import as_text
 from jaxrecon.saving import check_probability, check_spares
 
@@ -19,7 +24,7 @@ def locate_and_save(
     """Returns whether it converged."""
     keep_compiled_code()
     with progress() as update:
-        loaded = jaxrecon.load_case(case, samples)
+        loaded = jaxrecon.load_case(case, samples, progress=update)
         result = jaxrecon.locate(loaded, method=method, seed=seed, progress=update)
         update("Writing")
         written = jaxrecon.save(result, out)
@@ -50,6 +55,20 @@ def fit_and_save(
         result.attrs["min_probability"] = min_probability
         written = jaxrecon.save(result, out)
     return _announce(result, written, out)
+
+
+def measure_and_save(files: list[Path], out: Path, nuclides: list[str], **options: Any) -> bool:
+    """Returns whether it converged. The options are those of `concentrations`."""
+    keep_compiled_code()
+    if out.is_dir():
+        raise InputError(f"{out}: this is a folder. Name the CSV file to write.")
+    others = [path for name in ("blank", "efficiency") if (path := options.get(name))]
+    conversion.check_spares([out], spectrum_paths(files, others) + others)
+    with progress() as update:
+        table = jaxrecon.concentrations(files, nuclides, progress=update, **options)
+    write_samples(table, out)
+    typer.echo(f"{results_in_words(table, options['false_alarm'])}\n\nWrote {out}.")
+    return table.attrs["converged"]
 
 
 def _announce(result: xr.DataTree, written: list[str], out: Path) -> bool:

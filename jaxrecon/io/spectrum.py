@@ -50,7 +50,8 @@ def read_spectrum(
     Returns
     -------
     The attributes are `file`, `sha256`, `warnings` (a JSON list of sentences) and, where the
-    file has them, `live_time` and `real_time` in seconds.
+    file has them, `live_time` and `real_time` in seconds. `scale` is "stored" or "given", unless it
+    is a table's.
     """
     path = Path(path)
     with reading(path, "spectrum", csv.Error, OverflowError):
@@ -68,6 +69,9 @@ def read_spectrum(
     spectrum = checked_spectrum(stored.labelled(), str(path))
     if calibration is not None:
         spectrum = _recalibrated(spectrum, calibration, path)
+    if calibration is not None or stored.row is None:
+        spectrum.attrs["scale"] = "stored" if calibration is None else "given"
+    spectrum.attrs |= {"format": stored.format} if stored.format else {}
     times = {"live_time": stored.live_time, "real_time": stored.real_time}
     return spectrum.assign_attrs(
         {name: float(time) for name, time in times.items() if 0 < time < np.inf},

@@ -17,6 +17,8 @@ from jaxrecon.io.spectrum_stored import (
     rows,
 )
 
+BETA_GAMMA = "The message is of a two-dimensional beta-gamma measurement, which is out of scope."
+
 
 def phd_blocks(path: Path, text: str) -> dict[str, Lines]:
     """Every block, by its name in lower case."""
@@ -26,10 +28,16 @@ def phd_blocks(path: Path, text: str) -> dict[str, Lines]:
     return found
 
 
+def is_beta_gamma(found: dict[str, Lines]) -> bool:
+    return bool({"histogram", "b_spectrum", "b_energy", "roi_limits"} & set(found))
+
+
 def read_phd(path: Path, text: str) -> Stored:
     found = phd_blocks(path, text)
+    remarks = [f"{BETA_GAMMA} Only its gamma spectrum is read."] * is_beta_gamma(found)
     if len(found.get("g_spectrum", [])) < 2:
-        raise InputError(f"{path}: no counts under #g_Spectrum. Give a message with a spectrum.")
+        advice = BETA_GAMMA if remarks else "Give a message with a spectrum."
+        raise InputError(f"{path}: no counts under #g_Spectrum. {advice}")
     counts, first_label = _counts(path, found["g_spectrum"])
     polynomial, doubts = None, []
     if "g_energy" in found:
@@ -45,6 +53,8 @@ def read_phd(path: Path, text: str) -> Stored:
         polynomial=polynomial,
         live_time=live,
         real_time=real,
+        format="PHD",
+        warnings=remarks,
         scale_warnings=doubts,
     )
 

@@ -22,6 +22,7 @@ class Stored:
     row: np.ndarray | None = None  # For messages about a table.
     live_time: float = np.nan
     real_time: float = np.nan
+    format: str = ""  # Where that bears on the analysis.
     warnings: list[str] = field(default_factory=list)
     scale_warnings: list[str] = field(default_factory=list)  # Moot once the scale is replaced.
 

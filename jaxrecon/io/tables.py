@@ -10,6 +10,7 @@ import pandas as pd
 from jaxrecon.io.errors import InputError, refuse_rows
 from jaxrecon.io.times import FIRST_YEAR, LAST_YEAR
 
+_GUARD = r"^'(?=[=+\-@])"  # Keeps a spreadsheet from running a text.
 _TRUTH = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], 1.0)
 _TRUTH |= dict.fromkeys(["false", "no", "n", "f", "0", "0.0"], 0.0)
 _BLANKS = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>"]
@@ -75,7 +76,7 @@ class Table:
     def text(self, column: str) -> np.ndarray:
         if column not in self.cells:
             return np.full(len(self.cells), "", object)
-        return self.cells[column].str.strip().to_numpy(object)
+        return self.cells[column].str.strip().str.replace(_GUARD, "", regex=True).to_numpy(object)
 
     def numbers(self, column: str, text: np.ndarray | None = None) -> np.ndarray:
         """Finite numbers, and NaN for blanks."""

@@ -66,6 +66,8 @@ def _spectrum(result: xr.DataTree) -> dict[str, Any]:
         "num_chains": result["posterior"].sizes["chain"],
         "headline": spectrum_summary.headline(result),
         "convergence": spectrum_summary.convergence_line(result),
+        "nuclides": spectrum_summary.nuclide_line(result),
+        "scale": spectrum_summary.scale_line(result),
         "peaks": spectrum_summary.peaks_in_words(result),
         "lines": spectrum_summary.lines_in_words(result),
         "overview": _data_url(plot_spectrum(result)),

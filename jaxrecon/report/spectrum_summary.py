@@ -29,6 +29,10 @@ def line_table(result: xr.DataTree) -> pd.DataFrame:
     return _table(result, "lines", LINE_COLUMNS) if "lines" in result else pd.DataFrame()
 
 
+def nuclide_table(result: xr.DataTree) -> pd.DataFrame:
+    return _table(result, "nuclides", ["nuclide"]) if "nuclides" in result else pd.DataFrame()
+
+
 def summarise_spectrum(result: xr.DataTree) -> dict[str, Any]:
     attrs = result.attrs
     return {
@@ -43,9 +47,15 @@ def summarise_spectrum(result: xr.DataTree) -> dict[str, Any]:
             if name in attrs
         },
         "min_probability": min_probability(result),
+        **({"areas": attrs["areas"]} if "areas" in attrs else {}),
+        **({"energy_scale": json.loads(attrs["energy_scale"])} if "energy_scale" in attrs else {}),
         **{
             name: [{key: _plain(value) for key, value in row.items()} for row in _rows(table)]
-            for name, table in (("peaks", peak_table(result)), ("lines", line_table(result)))
+            for name, table in (
+                ("peaks", peak_table(result)),
+                ("lines", line_table(result)),
+                ("nuclides", nuclide_table(result)),
+            )
         },
     }
 
@@ -62,6 +72,38 @@ def headline(result: xr.DataTree) -> str:
         f"{number or 'No'} peak{'s' * (number != 1)} with a probability of at least "
         f"{min_probability(result):g}, from "
         + (f"channel {extent}." if unit == "channel" else f"{extent} {unit}.")
+    )
+
+
+def scale_line(result: xr.DataTree) -> str:
+    record = json.loads(result.attrs.get("energy_scale", "{}"))
+    if "num_lines" not in record:
+        unchecked = record.get("outcome") == "unchecked"
+        return (
+            "No convincing match with known lines checks the energy scale, so it is kept."
+            * unchecked
+        )
+    lines = f"{record['num_lines']} lines, which scatter by {record['scatter']:.2f} keV"
+    if record["outcome"] == "confirmed":
+        return f"The energy scale is confirmed by {lines}."
+    change = (
+        f"{record['largest_change']:+.2f} keV at {record['at']:.0f} keV" if "at" in record else ""
+    )
+    if record["outcome"] == "kept":
+        advice = f" They would move it by up to {change}." * bool(change)
+        return f"The energy scale is kept, and checked by {lines}.{advice}"
+    terms = ",".join(f"{term:.8g}" for term in record["coefficients"])
+    moved = f" That moves it by up to {change}." * bool(change)
+    return f"The energy scale is {record['outcome']} from {lines}.{moved} It is now {terms}."
+
+
+def nuclide_line(result: xr.DataTree) -> str:
+    groups: dict[str, list[str]] = {"Artificial": [], "Natural": []}
+    for row in _rows(nuclide_table(result)):
+        kind = "Natural" if row["kind"] == "natural" else "Artificial"
+        groups[kind].append(f"{row['nuclide']} ({row['probability']:.2f})")
+    return " ".join(
+        f"{kind} nuclides: {', '.join(names)}." for kind, names in groups.items() if names
     )
 
 
@@ -83,6 +125,7 @@ def peaks_in_words(result: xr.DataTree, intervals: bool = True) -> Table:
             ("Probability", f"{row['probability']:.2f}"),
             ("R-hat", f"{row['r_hat']:.2f}"),
             ("ESS", f"{row['ess']:.0f}"),
+            *([("Nuclide", _owner(row))] if "nuclide" in row else []),
             ("Note", row["note"]),
         ]
         for row in _rows(peak_table(result))
@@ -108,6 +151,8 @@ def spectrum_as_text(result: xr.DataTree) -> str:
         headline(result),
         aligned(peaks_in_words(result, intervals=False), str.rjust),
         lines and f"Named lines:\n{lines}",
+        nuclide_line(result),
+        scale_line(result),
         convergence_line(result),
         warning_lines(result),
     ]
@@ -117,6 +162,10 @@ def spectrum_as_text(result: xr.DataTree) -> str:
 def _table(result: xr.DataTree, group: str, first: list[str]) -> pd.DataFrame:
     columns = result[group].to_dataset()
     return pd.DataFrame({name: columns[name].values for name in [*first, *columns.data_vars]})
+
+
+def _owner(row: dict) -> str:
+    return ", ".join(filter(None, [row["nuclide"], row["origin"] != "gamma" and row["origin"]]))
 
 
 def _rows(table: pd.DataFrame) -> list[dict[Any, Any]]:

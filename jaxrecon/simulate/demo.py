@@ -1,29 +1,37 @@
-"""The demo's inputs: the source paper's stations (its section 4) and an ore, both simulated."""
+"""The demo's inputs: a particulate release as two stations' spectra, and an ore. All are simulated."""
 
-from datetime import datetime
+import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.analysis.decay import HALF_LIVES
-from jaxrecon.io.errors import InputError
-from jaxrecon.io.output import write_files
-from jaxrecon.simulate.source import Release, collections, invented_fields, measure
+from jaxrecon.analysis.concentrations import concentrations
+from jaxrecon.analysis.decay import half_life_of
+from jaxrecon.analysis.methods import silent
+from jaxrecon.io.conversion import write_fields
+from jaxrecon.io.errors import InputError, reading
+from jaxrecon.io.fields import Fields
+from jaxrecon.io.output import sha256_of, write_files
+from jaxrecon.io.sample_writer import sample_text
+from jaxrecon.simulate.paper import TRUTH, paper_fields, paper_samples
+from jaxrecon.simulate.source import plume_of
 from jaxrecon.simulate.spectrum import uranium_ore
+from jaxrecon.simulate.station import Station
 
-TRUTH = Release(lon=128.6, lat=41.7, start=datetime(2013, 4, 6, 21, 30), amount=2e12)
+NUCLIDE = "Ba-140"
 SPECTRUM_NOTE = (
     "Simulated data: the main lines of a uranium ore, in an invented germanium detector."
 )
+_OWN_FILES = ".demo.json"  # The SHA-256 of each file as the demo left it.
+_SCATTER = 0.2  # Of the true concentrations about the fields', in logarithms.
 
 _CASE = f"""\
-# Edit this case, then run: jaxrecon locate case.toml --out my-result
-note = "Simulated data: an invented wind, and an invented release of {TRUTH.amount:.0e} Bq at \
-{TRUTH.lon} E, {TRUTH.lat} N on {TRUTH.start:%Y-%m-%d %H:%M} UTC. Only the stations, sampling \
-periods and backgrounds are real."
-samples = "samples.csv"
+note = "Simulated data: an invented wind, an invented release of {TRUTH.amount:.0e} Bq of \
+{NUCLIDE} at {TRUTH.lon} E, {TRUTH.lat} N on {TRUTH.start:%Y-%m-%d %H:%M} UTC, and invented \
+spectra. Only the stations' places and sampling periods are real."
 srs = "srs.nc"
 
 [source]
@@ -37,66 +45,73 @@ amount = [1e9, 1e15]  # Bq
 # By default the size of the transport model's error is inferred. For the paper's likelihood:
 # model_error = 0.1
 """
+_CASES = {
+    "case.toml": "# Edit this case, then run: jaxrecon locate case.toml --out my-result\n"
+    f"# Its table is from: jaxrecon concentrations spectra --nuclide {NUCLIDE} --out samples.csv\n"
+    f'samples = "samples.csv"\n{_CASE}',
+    "spectra.toml": "# The same case, straight from the stations' spectra.\n"
+    f'spectra = {{ path = "spectra", nuclide = "{NUCLIDE}" }}\n{_CASE}',
+}
 
 
-def paper_samples() -> pd.DataFrame:
-    """The paper's 11 collections, not yet measured."""
-    backgrounds = ("threshold", "background_mean", "background_sigma")
-    takasaki = dict(zip(backgrounds, (0.0688, 0.0244, 0.85), strict=True))
-    ussuriysk = dict(zip(backgrounds, (0.0749, 0.0194, 1.61), strict=True))
-    return pd.concat(
-        [
-            collections("RN38", 139.1, 36.3, "2013-04-07T07:00", 6, **takasaki),
-            collections("RN58", 132.0, 44.2, "2013-04-07T12:00", 5, **ussuriysk),
-        ],
-        ignore_index=True,
-    ).assign(nuclide="Xe-131m")
+def write_demo(folder: Path, progress: Callable[[str], object] = silent) -> Path:
+    """Write the inputs, measure the spectra, and return the case. Edited files are never replaced."""
+    samples, rng = paper_samples(), np.random.default_rng(0)
+    spectra = [f"spectra/{name}.phd" for name in samples["id"]]
+    names = [*_CASES, "samples.csv", "spectrum.csv", "srs.nc", *spectra]
+    _refuse_foreign_files(folder, names)
 
-
-def demo_inputs(cell: float = 0.25, step: str = "1h") -> tuple[pd.DataFrame, xr.DataArray]:
-    """The sample table and the fields. The paper's resolution is 0.1 degrees and 15 minutes."""
-    lats, lons = np.arange(32, 48 + cell / 2, cell), np.arange(120, 145 + cell / 2, cell)
-    return observe(paper_samples(), lats, lons, step)
-
-
-def observe(
-    samples: pd.DataFrame, lats: np.ndarray, lons: np.ndarray, step: str
-) -> tuple[pd.DataFrame, xr.DataArray]:
-    """What the samples measure of the demo's release, and their fields."""
-    edges = pd.date_range("2013-04-06T00:00", "2013-04-10T07:00", freq=step)
-    fields = invented_fields(samples, edges, lats, lons)
-    rng = np.random.default_rng(0)
-    return measure(
-        samples, fields, TRUTH, rng, scatter=0.1, half_life=HALF_LIVES["Xe-131m"]
-    ), fields
-
-
-def write_demo(folder: Path) -> Path:
-    """Write the inputs and return the case file. Edited files are never replaced."""
-    samples, fields = demo_inputs()
-    table = samples.to_csv(index=False, date_format="%Y-%m-%dT%H:%MZ", lineterminator="\n")
-    spectrum = uranium_ore(np.random.default_rng(0)).to_dataframe().to_csv(lineterminator="\n")
-    texts = {"case.toml": _CASE, "samples.csv": table, "spectrum.csv": spectrum}
-    foreign = [
-        name
-        for name, text in texts.items()
-        if (folder / name).exists() and (folder / name).read_bytes() != text.encode()
+    progress("Simulating the release")
+    fields = _fields(samples)
+    plume = 1e3 * plume_of(samples, fields, TRUTH, half_life_of(NUCLIDE))
+    plume *= rng.lognormal(0, _SCATTER, plume.size)
+    messages = [
+        Station().message(sample, {NUCLIDE: value}, rng)
+        for sample, value in zip(samples.to_dict("records"), plume, strict=True)
     ]
-    if (folder / "srs.nc").exists() and not (folder / "case.toml").exists():
-        foreign.append("srs.nc")
+    ore = uranium_ore(np.random.default_rng(0)).to_dataframe().to_csv(lineterminator="\n")
+    try:
+        write_fields(Fields(fields), folder / "srs.nc")
+        _write(folder, _CASES | {"spectrum.csv": ore} | dict(zip(spectra, messages, strict=True)))
+        table = concentrations([folder / name for name in spectra], NUCLIDE, progress=progress)
+        table.insert(2, "lon", samples["lon"])
+        table.insert(3, "lat", samples["lat"])
+        _write(folder, {"samples.csv": sample_text(table)})
+    finally:  # So that the demo can run again after an interruption.
+        _write(folder, {_OWN_FILES: json.dumps(_digests(folder, names))})
+    return folder / "case.toml"
+
+
+def _fields(samples: pd.DataFrame) -> xr.DataArray:
+    fields = paper_fields(samples, np.linspace(32, 48, 65), np.linspace(120, 145, 101), "1h")
+    labels = {"station": "station", "station_lon": "lon", "station_lat": "lat", "stop": "stop"}
+    return fields.assign_coords(
+        {own: ("sample", samples[name].to_numpy()) for own, name in labels.items()}
+    )
+
+
+def _write(folder: Path, texts: Mapping[str, str]) -> None:
+    for name, text in texts.items():
+        path = folder / name
+        write_files(
+            path.parent, {path.name: lambda aside, text=text: aside.write_bytes(text.encode())}
+        )
+
+
+def _digests(folder: Path, names: list[str]) -> dict[str, str]:
+    paths = {name: folder / name for name in names if (folder / name).is_file()}
+    return {name: sha256_of([path])[path.name] for name, path in paths.items()}
+
+
+def _refuse_foreign_files(folder: Path, names: list[str]) -> None:
+    with reading(record := folder / _OWN_FILES, "list of the demo's files"):
+        own = json.loads(record.read_text()) if record.exists() else {}
+        foreign = [
+            name for name, digest in _digests(folder, names).items() if own.get(name) != digest
+        ]
     if foreign:
-        command = "spectrum" if foreign[0] == "spectrum.csv" else "locate"
+        command = "spectrum" if foreign[0].startswith(("spectrum", "spectra/")) else "locate"
         raise InputError(
             f"{folder / foreign[0]} is not the demo's own, so it is left alone. Run it with "
             f"jaxrecon {command}, or give the demo another folder with --out."
         )
-    fields.encoding = {"zlib": True, "complevel": 1, "chunksizes": (1, *fields.shape[1:])}
-    writers = {name: lambda path: path.write_bytes(texts[path.name].encode()) for name in texts}
-    write_files(
-        folder,
-        {
-            **writers,
-            "srs.nc": lambda path: fields.to_netcdf(path, engine="h5netcdf"),
-        },
-    )
-    return folder / "case.toml"

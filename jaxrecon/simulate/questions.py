@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.decay import HALF_LIVES
+from jaxrecon.analysis.decay import half_life_of
 from jaxrecon.analysis.settings import Classical, Event
 from jaxrecon.io.fields import Fields
 from jaxrecon.simulate.network import Network
@@ -61,7 +61,7 @@ def _nuclide_samples(network: Network, release: Release, rng: np.random.Generato
             replace(release, amount=factor * release.amount),
             rng,
             scatter=0.05,
-            half_life=HALF_LIVES[nuclide],
+            half_life=half_life_of(nuclide),
         ).assign(nuclide=nuclide)
         for nuclide, factor in NUCLIDE_FACTORS.items()
     )

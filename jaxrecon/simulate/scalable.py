@@ -8,7 +8,7 @@ import xarray as xr
 
 from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.settings import Source
-from jaxrecon.simulate.demo import observe, paper_samples
+from jaxrecon.simulate.paper import observe, paper_samples
 from jaxrecon.simulate.spectrum import simulate_spectrum
 
 FWHM = 1.4  # keV

@@ -6,29 +6,11 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtr
 
+from jaxrecon.activity.artefacts import ELECTRON_MASS
+from jaxrecon.activity.table import nuclides
 from jaxrecon.spectrum.response import FWHM_PER_SIGMA, Tails, standard_line
 
-# fmt: off
-# Energy in keV: photons per 100 decays. Rounded, and not meant for identifying nuclides.
-_ORE_LINES = {
-    "Ra-226": {186.21: 3.6},
-    "Pa-234m": {766.42: 0.32, 1001.03: 0.84},
-    "U-235": {143.76: 11.0, 163.36: 5.1, 185.72: 57.0, 205.31: 5.0},
-    "Pb-214": {
-        242.00: 7.3, 258.86: 0.53, 274.80: 0.36, 295.22: 18.4, 351.93: 35.6, 462.00: 0.21,
-        480.43: 0.34, 487.09: 0.43, 533.66: 0.18, 580.13: 0.37, 785.96: 1.06, 839.06: 0.58,
-    },
-    "Bi-214": {
-        405.72: 0.17, 454.79: 0.29, 469.77: 0.13, 609.32: 45.5, 665.45: 1.53, 703.11: 0.47,
-        719.87: 0.39, 768.36: 4.9, 806.18: 1.26, 934.06: 3.1, 1120.29: 14.9, 1155.21: 1.63,
-        1238.12: 5.8, 1280.98: 1.43, 1377.67: 4.0, 1385.31: 0.79, 1401.52: 1.33, 1407.99: 2.4,
-        1509.21: 2.1, 1583.20: 0.71, 1661.27: 1.05, 1729.60: 2.9, 1764.49: 15.3, 1847.43: 2.0,
-        2118.51: 1.16, 2204.06: 4.9, 2293.40: 0.31, 2447.70: 1.55,
-    },
-}
-# fmt: on
-_U235_PER_U238 = 0.046  # Activities, in natural uranium.
-_ELECTRON_MASS = 511.0  # keV
+_ORE = {"U-238": 1.0, "Ra-226": 1.0, "U-235": 0.046}  # Activities, in natural uranium.
 
 
 def simulate_spectrum(
@@ -69,13 +51,15 @@ def simulate_spectrum(
 
 
 def ore_lines(decays: float = 2e7) -> dict[float, float]:
-    """The areas that a germanium detector sees in so many decays of U-238, in equilibrium."""
-    return {
-        energy: decays * (_U235_PER_U238 if nuclide == "U-235" else 1) * photons / 100
-        * 0.01 * (energy / 600) ** -0.8 * float(np.exp(-((100 / energy) ** 2)))
-        for nuclide, lines in _ORE_LINES.items()
-        for energy, photons in lines.items()
-    }  # fmt: skip
+    """The main areas that a germanium detector sees in so many decays of U-238, in equilibrium."""
+    areas = {}
+    for name, share in _ORE.items():
+        lines = nuclides()[name].lines.gammas
+        efficiency = 0.01 * (lines.energy / 600) ** -0.8 * np.exp(-((100 / lines.energy) ** 2))
+        main = (share * lines.intensity > 1.5e-3) & (lines.energy > 140)
+        own = decays * share * lines.intensity * efficiency
+        areas |= dict(zip(lines.energy[main].tolist(), own[main].tolist(), strict=True))
+    return areas
 
 
 def uranium_ore(rng: np.random.Generator) -> xr.DataArray:
@@ -83,7 +67,8 @@ def uranium_ore(rng: np.random.Generator) -> xr.DataArray:
     width, lines = 0.32, ore_lines()
     centres = np.round(width * (np.arange(8192) + 0.5), 2)
     continuum = sum(
-        area * (1 + energy / 250) * _compton(centres, energy) for energy, area in lines.items()
+        area * (1 + energy / 250) * compton_shares(centres, energy)
+        for energy, area in lines.items()
     )
     scatter = 400 * np.exp(-centres / 220) + 0.5  # From the ore and the shield.
 
@@ -94,9 +79,9 @@ def uranium_ore(rng: np.random.Generator) -> xr.DataArray:
     return counts.copy(data=rng.binomial(counts, ndtr((centres - 40) / 2)))  # The lower threshold.
 
 
-def _compton(centres: np.ndarray, energy: float) -> np.ndarray:
+def compton_shares(centres: np.ndarray, energy: float) -> np.ndarray:
     """Each channel's share: Klein-Nishina's recoil spectrum, and multiple scatters beyond."""
-    alpha = energy / _ELECTRON_MASS
+    alpha = energy / ELECTRON_MASS
     edge = energy * 2 * alpha / (1 + 2 * alpha)
     share = np.minimum(centres, edge) / energy
     ratio = share / (1 - share)

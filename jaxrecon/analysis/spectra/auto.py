@@ -34,13 +34,30 @@ _NUMPY = Lock()  # Threads of small NumPy calls would spend their time handing o
 
 
 def run_auto(
-    layout: Layout, spans: list[Span], settings: Gibbs, seed: int, progress: Callable[[str], object]
+    layout: Layout,
+    spans: list[Span],
+    settings: Gibbs,
+    seed: int,
+    progress: Callable[[str], object],
+    *,
+    brief: bool = False,
 ) -> list[Analysed]:
-    """A CPU's cores take a chain at a time; accelerators take many windows in one batch."""
+    """A CPU's cores take a chain at a time; accelerators take many windows in one batch.
+
+    A `brief` run makes no more draws than convergence needs.
+    """
+    # A short region's time goes mostly on the set-up, so more draws cost it little. The first run
+    # leaves most of the budget for a longer one.
+    most_calls = (settings.max_sweeps or _BUDGET) // (4 * _CALL_DRAWS)
+    num_calls = max(
+        min(1 if brief else 5, 60 // (len(spans) * (settings.num_chains or 4)), most_calls), 1
+    )
     size = 1 if on_cpu() else max(_BATCH * len(devices()) // (settings.num_chains or 4), 1)
     groups = [range(len(spans))[first : first + size] for first in range(0, len(spans), size)]
     abandoned = Event()
-    run_group = with_settings(partial(_run_group, layout, spans, settings, seed, abandoned))
+    run_group = with_settings(
+        partial(_run_group, layout, spans, settings, seed, num_calls, abandoned)
+    )
     analysed: list[Analysed] = []
     # One more group than cores, so that they stay busy while Python prepares or sums up.
     with ThreadPoolExecutor(num_cores() + 1) as pool:
@@ -56,7 +73,13 @@ def run_auto(
 
 
 def _run_group(
-    layout: Layout, spans: list[Span], settings: Gibbs, seed: int, abandoned: Event, group: range
+    layout: Layout,
+    spans: list[Span],
+    settings: Gibbs,
+    seed: int,
+    num_calls: int,
+    abandoned: Event,
+    group: range,
 ) -> list[Analysed]:
     """Each run goes on from where the last ended, is several times as long, and replaces it."""
     count, budget = settings.num_chains or 4, settings.max_sweeps or _BUDGET
@@ -67,9 +90,6 @@ def _run_group(
         for index, model in models.items()
         for number, start in enumerate(model.starts(count, np.random.default_rng([seed, index])))
     }
-    # A short region's time goes mostly on the set-up, so more draws cost it little. The first run
-    # leaves most of the budget for a longer one.
-    num_calls = max(min(5, 60 // (len(spans) * count), budget // (4 * _CALL_DRAWS)), 1)
     analysed: dict[int, Analysed] = {}
     spent, thin = 0, 1
     while thin and chains:
@@ -143,4 +163,5 @@ def _segment(model: Prepared, draws: Any, num_sweeps: int) -> Segment:
         float(window.atom_prior.alpha / window.length),
         FLOOR,
         num_sweeps,
+        np.exp(draws.eta[..., 3:]),
     )

@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 import xarray as xr
-from numpy.polynomial.polynomial import polyval
 from threadpoolctl import ThreadpoolController
 
 from jaxrecon.analysis.methods import check_method, silent
@@ -17,15 +16,13 @@ from jaxrecon.analysis.spectra import checks
 from jaxrecon.analysis.spectra.auto import run_auto
 from jaxrecon.analysis.spectra.convergence import SEAM, Analysed
 from jaxrecon.analysis.spectra.groups import Groups
-from jaxrecon.analysis.spectra.layout import Layout
 from jaxrecon.analysis.spectra.measured import Measured
+from jaxrecon.analysis.spectra.nuclides import known_names, with_nuclides
 from jaxrecon.analysis.spectra.peak_table import Peak
 from jaxrecon.analysis.spectra.published import run_published
-from jaxrecon.analysis.spectra.resolution import Resolution, learn_resolution
-from jaxrecon.analysis.spectra.rough_fit import Gaussian
 from jaxrecon.analysis.spectra.segment import Segment
 from jaxrecon.analysis.spectra.settings import Gibbs
-from jaxrecon.spectrum.response import FWHM_PER_SIGMA
+from jaxrecon.analysis.spectra.survey import survey
 
 
 # On matrices as small as the rough fits', BLAS threads only spin.
@@ -38,6 +35,9 @@ def fit_spectrum(
     seed: int = 0,
     lines: Sequence[float] = (),
     fwhm: float | Sequence[float] | None = None,
+    nuclides: str | Sequence[str] = (),
+    recalibrate: bool | None = None,
+    areas: str | None = None,
     sampler: Gibbs | None = None,
     progress: Callable[[str], object] = silent,
 ) -> xr.DataTree:
@@ -56,11 +56,19 @@ def fit_spectrum(
         Energies at which to give the area and its upper limit, whether or not a peak is there.
     fwhm
         The resolution, if it should not be learned: one FWHM, or a, b, c in FWHM^2 = a + bE + cE^2.
+    nuclides
+        That are known to be there. They can give a scale to a spectrum that has none.
+    recalibrate
+        Whether to refine the energy scale from the lines, if they are convincing. By default that
+        is done to a scale that a file stores, and not to one from a table, an array or the user.
+    areas
+        "full", with the tails; or "gaussian", as a fitted Gaussian would have them. The default is
+        "gaussian" for a station's message, whose efficiencies are for such areas.
 
     Returns
     -------
-    The groups `peaks` (the table), `posterior`, `curves`, `observed_data` and, if any were named,
-    `lines`. See the attributes `converged` and `warnings`.
+    The groups `peaks` (the table), `nuclides`, `posterior`, `curves`, `observed_data` and, if any
+    were named, `lines`. See the attributes `converged` and `warnings`.
     """
     check_method(method)
     check_seed(seed)
@@ -69,6 +77,12 @@ def fit_spectrum(
         method == "published" or (sampler.centre, sampler.shift) == ("flat", "uniform"),
         'centre and shift are settings of method="published". Use that, or leave them out.',
     )
+    named, gaussian = known_names(nuclides), uses_gaussian_areas(spectrum, areas)
+    if recalibrate is None:
+        recalibrate = measured.unit != "keV" or measured.attrs.get("scale") == "stored"
+    progress("Learning the resolution")
+    surveyed = survey(measured, fwhm=fwhm, named=named, recalibrate=recalibrate)
+    measured, layout = surveyed.measured, surveyed.layout
     first, stop = measured.channel_range(energy_range)
     ends = measured.energy(np.array([first, stop]) - 0.5)
     lines = np.ravel(lines).tolist()
@@ -79,8 +93,6 @@ def fit_spectrum(
             "Widen the range, or leave the line out.",
         )
 
-    progress("Learning the resolution")
-    layout = Layout(measured.counts, measured.zero, _resolution(measured, fwhm), measured.trimmed)
     if method == "auto":
         spans = layout.windows(*layout.edges[[first, stop]])
         analysed = run_auto(layout, spans, sampler, seed, progress)
@@ -92,7 +104,7 @@ def fit_spectrum(
     low, high = layout.listed
     if method == "published":  # Its atoms cannot leave the range, so they gather at its ends.
         low, high = max(low, layout.edges[first] + 0.5), min(high, layout.edges[stop] - 0.5)
-    groups = Groups(measured, layout, segments)
+    groups = Groups(measured, layout, segments, gaussian)
     warnings = [
         *measured.warnings,
         *(checks.assumed_resolution(layout) if fwhm is None else []),
@@ -111,11 +123,15 @@ def fit_spectrum(
         "warnings": as_json(warnings),
         "energy_unit": measured.unit,
         "energy_range": ends,
+        "energy_scale": as_json(surveyed.record),
+        "areas": "gaussian" if gaussian else "full",
         "r_hat": max(part.r_hat for part in analysed),
         "ess": min(part.ess for part in analysed),
         "num_windows": len(analysed),
         "num_sweeps": max(segment.num_sweeps for segment in segments),
-        "settings": as_json({"sampler": settings, "resolution": {"fwhm": fwhm}}),
+        "settings": as_json(
+            {"sampler": settings, "resolution": {"fwhm": fwhm}, "identification": {"named": named}}
+        ),
         "versions": versions(),
         "input_hashes": as_json(
             {measured.attrs.get("file", "spectrum"): measured.attrs["sha256"]}
@@ -127,9 +143,11 @@ def fit_spectrum(
         for name in ("file", "note", "live_time", "real_time")
         if name in measured.attrs
     }
+    table, found = with_nuclides(groups.peaks(peaks), surveyed, ends, named)
     datasets = {
         "/": xr.Dataset(attrs=attrs),
-        "peaks": groups.peaks(peaks),
+        "peaks": table,
+        "nuclides": found,
         "posterior": groups.posterior(peaks),
         "curves": groups.curves(first, stop),
         "observed_data": groups.observed(first, stop),
@@ -139,25 +157,9 @@ def fit_spectrum(
     return xr.DataTree.from_dict(datasets)
 
 
-def _resolution(measured: Measured, fwhm: float | Sequence[float] | None) -> Resolution:
-    resolution = learn_resolution(measured.counts, measured.zero)
-    if fwhm is None:
-        require(
-            measured.events is None or resolution.num_lines > 0,
-            "No line among the events is clear enough to show the resolution. Give the FWHM.",
-        )
-        return resolution
-    require(np.size(fwhm) > 0, "fwhm is empty. Give one FWHM, or leave it out.")
-    terms, channels = np.atleast_1d(fwhm).astype(float), resolution.channels
-    squares = polyval(measured.energy(channels), terms * abs(terms) if terms.size == 1 else terms)
-    squares /= (measured.energy(channels + 0.5) - measured.energy(channels - 0.5)) ** 2
-    require(
-        bool(((squares > 0.25) & (squares < (len(measured.counts) / 4) ** 2)).all()),
-        f"fwhm is {fwhm}. It must be over half a channel and under a quarter of the spectrum, "
-        "throughout. Give one FWHM, or a, b, c in FWHM^2 = a + bE + cE^2.",
-    )
-    log_sigma = np.log(squares**0.5 / FWHM_PER_SIGMA)
-    return replace(resolution, log_sigma=Gaussian(log_sigma, np.full_like(log_sigma, 0.03)))
+def uses_gaussian_areas(spectrum: xr.DataArray, areas: str | None) -> bool:
+    require(areas in (None, "full", "gaussian"), f'areas is {areas!r}. Use "full" or "gaussian".')
+    return areas == "gaussian" if areas else spectrum.attrs.get("format") == "PHD"
 
 
 def _joined(analysed: list[Analysed]) -> tuple[list[Segment], list[Peak]]:

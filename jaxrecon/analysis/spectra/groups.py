@@ -26,6 +26,7 @@ class Groups:
     measured: Measured
     layout: Layout
     segments: list[Segment]
+    gaussian: bool = False  # Whether the tables' areas are those of a fitted Gaussian.
 
     def energy(self, position: np.ndarray) -> np.ndarray:
         return np.interp(position, self.layout.edges, self._edge_energies)
@@ -42,6 +43,12 @@ class Groups:
         """Each channel's centre, and the energy in a unit of position there."""
         edges = self.layout.edges
         return (edges[1:] + edges[:-1]) / 2, np.diff(self._edge_energies) / np.diff(edges)
+
+    def _segment_at(self, position: float) -> Segment:
+        return min(self.segments, key=lambda one: max(one.low - position, position - one.high))
+
+    def _area(self, peak: Peak) -> np.ndarray:
+        return peak.area * (self._segment_at(peak.centre).gaussian_shares if self.gaussian else 1)
 
     def posterior(self, peaks: Sequence[Peak]) -> xr.Dataset:
         """An unused atom has no area."""
@@ -61,7 +68,9 @@ class Groups:
             column[:, chain, draw, np.cumsum(keep, -1)[keep] - 1] = values
             columns.append(column)
         energy, area, fwhm = np.concatenate(columns, -1)
-        areas = np.array([peak.area for peak in peaks], np.float32).reshape(-1, *area.shape[:2])
+        areas = np.array([self._area(peak) for peak in peaks], np.float32).reshape(
+            -1, *area.shape[:2]
+        )
         dims = ("chain", "draw", "atom")
         return xr.Dataset(
             {
@@ -77,7 +86,7 @@ class Groups:
         """Each figure is given that the peak is there."""
         rows = []
         for peak in peaks:
-            position, area = peak.position[peak.present], peak.area[peak.present]
+            position, area = peak.position[peak.present], self._area(peak)[peak.present]
             fwhm = self.fwhm(position, peak.sigma[peak.present])
             draws = np.array([self.energy(position), area, fwhm])
             low, high = np.quantile(draws, QUANTILES[::2], axis=1)
@@ -104,8 +113,9 @@ class Groups:
     def lines(self, energies: Sequence[float], rng: np.random.Generator) -> xr.Dataset:
         rows = []
         for position in self.layout.position(self.measured.channel(np.array(energies))):
-            segment = min(self.segments, key=lambda s: max(s.low - position, position - s.high))
+            segment = self._segment_at(position)
             area, weight, probability = area_at(segment, position, rng)
+            area = area * (segment.gaussian_shares.mean() if self.gaussian else 1)
             limits = weights.quantiles(area, weight, np.array([*QUANTILES[::2], 0.95]))
             rows.append([*weights.mean_and_sd(area, weight), *limits, probability])
         names = ("area", "area_sd", "area_low", "area_high", "upper_limit", "probability")

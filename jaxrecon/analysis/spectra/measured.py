@@ -12,6 +12,7 @@ from jaxrecon.analysis.spectra.live_range import live_range, without_gaps
 from jaxrecon.io.errors import InputError, listing
 from jaxrecon.io.spectrum_checks import MIN_CHANNELS, checked_spectrum
 
+UNCALIBRATED = "The spectrum has no energy calibration, so it is analysed in channels."
 _EVENT_CHANNELS = 2**14
 
 
@@ -37,9 +38,7 @@ class Measured:
             events, spectrum = spectrum.values, _histogram(spectrum.values, warnings)
         unit = "keV" if "energy" in spectrum.coords else "channel"
         if unit == "channel":
-            warnings.append(
-                "The spectrum has no energy calibration, so it is analysed in channels."
-            )
+            warnings.append(UNCALIBRATED)
         energies = spectrum["energy" if unit == "keV" else "channel"].values.astype(float)
         widths = median_filter(np.diff(energies), 9, mode="nearest")
         jumps = np.flatnonzero(abs(np.diff(np.log(widths))) > 0.4)

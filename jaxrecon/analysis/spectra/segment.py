@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import kl_div
@@ -28,6 +29,8 @@ class Segment:
         The sd of a faint line's area at each bin.
     rate, floor
         The prior's number of atoms per unit of position and of ln area, and its least area in sds.
+    tail_masses
+        The draws of which `tails` has the mean, (chain, draw, side).
     """
 
     low: float
@@ -45,10 +48,20 @@ class Segment:
     rate: float
     floor: float
     num_sweeps: int
+    tail_masses: np.ndarray | None = None
 
     def shapes(self, edges: np.ndarray, position: np.ndarray, sigma: np.ndarray) -> np.ndarray:
         """Each line's share between the edges on the last axis."""
         return _shares(edges, position, sigma, self.tails)
+
+    @cached_property
+    def gaussian_shares(self) -> np.ndarray:
+        """`gaussian_share` in each (chain, draw). The data fix a line's core better than its tails."""
+        if self.tails is None or self.tail_masses is None:
+            return np.ones(self.area.shape[:2])
+        mass, share = np.asarray(self.tails.mass), gaussian_share(self.tails)
+        moved = [gaussian_share(self.tails._replace(mass=mass + step)) for step in 0.01 * np.eye(2)]
+        return share + (self.tail_masses - mass) @ (np.array(moved) - share) / 0.01
 
     def peak_counts(self, edges: np.ndarray, draws: np.ndarray, keep: np.ndarray) -> np.ndarray:
         """(draw, bin), for the given draws of all chains, from the atoms in `keep`."""
@@ -83,6 +96,19 @@ class Segment:
 def flat(draws: np.ndarray) -> np.ndarray:
     """With all chains' draws on one axis."""
     return draws.reshape(-1, draws.shape[-1])
+
+
+def gaussian_share(tails: Tails) -> float:
+    """The area of the Gaussian that fits a line best, by least squares, over the line's own."""
+    edges = np.linspace(-REACH, REACH, 65)
+    line, offset = _shares(edges, np.zeros(()), np.ones(()), tails), (edges[1:] + edges[:-1]) / 2
+    area, centre, sigma = 1.0, 0.0, 1.0
+    for _ in range(6):
+        bell, x = _shares(edges, np.array(centre), np.array(sigma), None), (offset - centre) / sigma
+        slopes = np.transpose([bell, area * bell * x, area * bell * (x**2 - 1)])
+        step = np.linalg.lstsq(slopes, line - area * bell)[0]
+        area, centre, sigma = area + step[0], centre + sigma * step[1], sigma * np.exp(step[2])
+    return float(area)
 
 
 def whole_areas(

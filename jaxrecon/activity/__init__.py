@@ -1,0 +1,1 @@
+"""From peaks to nuclides and their activities, in NumPy."""

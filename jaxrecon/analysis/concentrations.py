@@ -1,0 +1,211 @@
+"""From spectra to the sample table: each nuclide's concentration, or its limits."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import ThreadpoolController
+
+from jaxrecon.activity import table
+from jaxrecon.activity.decay import Timing
+from jaxrecon.activity.efficiency import Efficiency
+from jaxrecon.activity.estimate import Estimate, estimate
+from jaxrecon.activity.table import Nuclide
+from jaxrecon.analysis.methods import silent
+from jaxrecon.analysis.seeds import check_seed
+from jaxrecon.analysis.settings import require
+from jaxrecon.analysis.spectra.line_areas import Chosen, Gauge
+from jaxrecon.analysis.spectra.nuclides import known_names
+from jaxrecon.io.axes import SECOND
+from jaxrecon.io.countings import Counting, final_readouts, read_counting, spectrum_paths
+from jaxrecon.io.efficiencies import read_efficiency
+from jaxrecon.io.errors import InputError, listing
+from jaxrecon.io.output import sha256_of
+
+_LEAST_LEFT = 1e-9  # Of a nuclide, as the counting starts.
+_AGREEING = 2.0  # The most by which the lines' scatter may exceed their errors without a warning.
+
+
+@ThreadpoolController().wrap(limits=1, user_api="blas")
+def concentrations(
+    spectra: Path | str | Sequence[Path | str],
+    nuclides: str | Sequence[str],
+    *,
+    efficiency: Path | str | None = None,
+    blank: Path | str | None = None,
+    false_alarm: float = 0.05,
+    calibration: Sequence[float] | None = None,
+    live_time: float | None = None,
+    areas: str | None = None,
+    seed: int = 0,
+    progress: Callable[[str], object] = silent,
+) -> pd.DataFrame:
+    """A row for each sample and nuclide, detected or not, in the form of the sample table.
+
+    Station messages give concentrations in air. Other spectra give activities as the counting starts.
+
+    Parameters
+    ----------
+    spectra
+        Files, or folders of them.
+    efficiency
+        A table of energy, efficiency and uncertainty, in place of any in the files.
+    blank
+        A spectrum whose peaks are subtracted, in proportion to the live times.
+    false_alarm
+        The chance that a sample without the nuclide counts as a detection.
+    calibration, areas
+        As for `read_spectrum` and `fit_spectrum`.
+    live_time
+        In seconds, for files that have none.
+
+    Returns
+    -------
+    Its `attrs` hold `warnings`, `converged` and the SHA-256 of the `inputs`.
+    """
+    check_seed(seed)
+    require(1e-6 <= false_alarm <= 0.3, f"false_alarm is {false_alarm}. Give 1e-6 to 0.3.")
+    require(
+        live_time is None or 0 < live_time < math.inf, f"live_time is {live_time}. Give seconds."
+    )
+    wanted = [table.nuclides()[name] for name in known_names(nuclides)]
+    require(bool(wanted), "No nuclide is named. Name one, such as Cs-137.")
+    others = [Path(path) for path in (efficiency, blank) if path is not None]
+    paths = spectrum_paths(spectra, others)
+    scale = None if calibration is None else list(calibration)
+    # Everything that can be refused without sampling is, before any is done.
+    read = [read_counting(path, calibration=scale, live_time=live_time) for path in paths]
+    countings, warnings = final_readouts(read)
+    given = None if efficiency is None else read_efficiency(Path(efficiency))
+    curves = [_efficiency(counting, given, wanted) for counting in countings]
+    background = blank and read_counting(
+        Path(blank), calibration=scale, live_time=live_time, blank=True
+    )
+    if background and len(stations := {one.station for one in countings}) > 1:
+        raise InputError(
+            f"{blank}: one blank cannot serve {listing(sorted(stations))}. Take each station alone."
+        )
+    reference = Gauge(background, [], areas, seed) if background else None
+
+    rows, converged = [], True
+    for number, (counting, curve) in enumerate(zip(countings, curves, strict=True), 1):
+        progress(f"Spectrum {number} of {len(countings)}")
+        gauge = Gauge(counting, wanted, areas, seed)
+        sample = _Sample(counting, gauge, curve, reference, false_alarm)
+        rows += [sample.row(nuclide) for nuclide in wanted]
+        warnings += [f"{counting.path}: {warning}" for warning in gauge.warnings + sample.warnings]
+        converged &= gauge.converged
+    if reference:
+        warnings += [f"{blank}: {warning}" for warning in reference.warnings]
+        converged &= reference.converged
+    frame = pd.DataFrame(rows)
+    inputs = sha256_of([path.absolute() for path in paths + others])
+    frame.attrs = {"warnings": warnings, "converged": converged, "inputs": inputs}
+    return frame
+
+
+def _efficiency(counting: Counting, given: np.ndarray | None, wanted: list[Nuclide]) -> Efficiency:
+    points = counting.efficiency if given is None else given
+    if points is None:
+        lacks = (
+            "the block #g_Efficiency is missing" if counting.volume else "it holds no efficiency"
+        )
+        raise InputError(f"{counting.path}: {lacks}. Give a table of it, with --efficiency.")
+    curve = Efficiency(*points)
+    for nuclide in wanted:
+        lines = nuclide.lines.gammas
+        require(
+            lines.energy.size > 0, f"{nuclide.name} emits no gamma ray to measure. Leave it out."
+        )
+        usable = lines.intensity[curve.covers(lines.energy)]
+        require(
+            usable.max(initial=0) > 0.02 * lines.intensity.max(),
+            f"{counting.path}: the line of {nuclide.name} at {lines.energy[lines.intensity.argmax()]:.1f} keV "
+            f"is outside the efficiency table, which covers {curve.energy[0]:g} to {curve.energy[-1]:g} keV. Extend the table.",
+        )
+        require(
+            _timing(counting).decays(nuclide.half_life) > _LEAST_LEFT * counting.live_time,
+            f"{counting.path}: {nuclide.name} has decayed away before the counting. Leave it out, or check the times.",
+        )
+    return curve
+
+
+def _timing(counting: Counting) -> Timing:
+    collection = (counting.stop - counting.start) / SECOND if counting.volume else 0.0
+    return Timing(counting.real_time, counting.live_time, float(collection), counting.cooling)
+
+
+class _Sample:
+    def __init__(
+        self,
+        counting: Counting,
+        gauge: Gauge,
+        curve: Efficiency,
+        blank: Gauge | None,
+        false_alarm: float,
+    ) -> None:
+        self.counting, self.gauge, self.curve, self.blank = counting, gauge, curve, blank
+        self.false_alarm, self.timing = false_alarm, _timing(counting)
+        # Results in air are in uBq/m3, as stations report them.
+        self.amount = counting.volume * 1e-6 if counting.volume else 1.0
+        self.warnings: list[str] = []
+
+    def row(self, nuclide: Nuclide) -> dict[str, object]:
+        chosen, result = self._measure(nuclide)
+        counting, energies = self.counting, chosen.lines.energy
+        notes = [f"less {name}" for name in chosen.intruding]
+        notes += [f"with ingrowth from {nuclide.feeder} taken off"] * self._fed(nuclide)
+        notes += [
+            f"{energy:.1f} keV is too high, and left out" for energy in energies[~result.used]
+        ]
+        if result.disagreement > _AGREEING:
+            self.warnings.append(
+                f"The lines of {nuclide.name} disagree, so its counting error is widened "
+                f"{result.disagreement:.1f} times. Check the efficiency, and for coincidence summing."
+            )
+        return {
+            "id": counting.id,
+            "station": counting.station,
+            "start": counting.start,
+            "stop": counting.stop,
+            "nuclide": nuclide.name,
+            "detected": result.detected,
+            "value": result.value if result.detected else np.nan,
+            "uncertainty": result.sd if result.detected else np.nan,
+            "threshold": result.threshold,
+            "detection_limit": result.detection_limit,
+            "unit": "uBq/m3" if counting.volume else "Bq",
+            "net": result.value,
+            "net_sd": result.sd,
+            "lines": " ".join(f"{energy:.1f}" for energy in energies[result.used]),
+            "note": "; ".join(notes),
+            "file": counting.path.name,
+        }
+
+    def _fed(self, nuclide: Nuclide) -> bool:
+        """Only a collection has a time before the count to which a daughter is traced back."""
+        return (
+            bool(nuclide.feeder and self.counting.volume)
+            and self._measure(table.nuclides()[nuclide.feeder])[1].detected
+        )
+
+    def _measure(self, nuclide: Nuclide) -> tuple[Chosen, Estimate]:
+        chosen = self.gauge.choose(nuclide, self.curve)
+        lines, areas = chosen.lines, self.gauge.measure(chosen)
+        if self.blank is not None:
+            in_blank = self.blank.measure(self.blank.choose(nuclide, self.curve, lines))
+            areas = areas.less(in_blank, self.counting.live_time / self.blank.counting.live_time)
+        per_decay = self.amount * lines.intensity * self.curve.at(lines.energy)
+        if self._fed(nuclide):
+            feeder = table.nuclides()[nuclide.feeder]
+            parent = self._measure(feeder)[1]
+            grown = per_decay * self.timing.daughter_decays(feeder.half_life, nuclide.half_life)
+            areas = areas.less_known(parent.value * grown, parent.sd * grown)
+        decays = self.timing.decays(nuclide.half_life)
+        decay_error = self.timing.decays(nuclide.half_life + nuclide.half_life_sd) / decays - 1
+        other_errors = math.hypot(decay_error, self.counting.volume_error)
+        shared = np.hypot(self.curve.relative_sd(lines.energy), other_errors)
+        own = lines.intensity_sd / lines.intensity
+        return chosen, estimate(areas, per_decay * decays, own, shared, self.false_alarm)
