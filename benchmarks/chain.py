@@ -40,7 +40,7 @@ def blanks(count=100):
         table = measured([{}] * count, NUCLIDES, station, 0)
         score = table["net"] / table["net_sd"]
         print(f"{name}: {table['detected'].sum()} false alarms in {len(table)}; ", end="")
-        print(f"net over its sd has mean {score.mean():.2f} and sd {score.std():.2f}")
+        print(f"net / sd has mean {score.mean():.2f} and sd {score.std():.2f}")
         print(table.groupby("nuclide")["detected"].sum().to_dict(), flush=True)
 
 

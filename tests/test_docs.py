@@ -24,5 +24,10 @@ def test_the_python_page(tmp_path, monkeypatch):
     assert run_page("python.md", tmp_path, monkeypatch)["draws"].r_hat.max() < 1.1
 
 
+def test_the_concentrations_page(tmp_path, monkeypatch):
+    table = run_page("concentrations.md", tmp_path, monkeypatch)["table"]
+    assert table.query("nuclide == 'Ba-140'")["value"].max() > 1000
+
+
 def test_the_spectrum_page(tmp_path, monkeypatch):
     assert run_page("spectra.md", tmp_path, monkeypatch)["result"]["lines"]["upper_limit"] > 0

@@ -58,34 +58,47 @@ def refined(
     peaks: Peaks, guess: Polynomial, named: Collection[str] = (), *, stored: bool = True
 ) -> Calibration:
     """Identify the peaks loosely, fit the scale to their lines, and do both again."""
-    scale, moved = guess, peaks.rescaled(guess)
+    moved = peaks.rescaled(guess)
     sd = 0.3 * moved.fwhm_at(moved.energy) + 2e-4 * moved.energy
     base = Polynomial([0, 1]) if stored else guess
-    for _ in range(2):
-        identified = identify(peaks.rescaled(scale), named, sd)
-        if not any(one.peaks.size for one in identified.found):
-            return Calibration(guess, -np.inf, identified, sd, 0, np.nan)
-        fits = [_fit(peaks, base, identified, prior) for prior in [_WRONG, _DRIFT][: 1 + stored]]
-        best = max(fits, key=lambda one: one.log_odds)
-        scale, sd = best.scale, best.sd
-    return best  # pyright: ignore[reportPossiblyUnboundVariable]
+    first = _renewed(peaks, base, guess, sd, named, stored)
+    return _renewed(peaks, base, first.scale, first.sd, named, stored) if first.num_lines else first
+
+
+def _renewed(
+    peaks: Peaks,
+    base: Polynomial,
+    scale: Polynomial,
+    sd: np.ndarray,
+    named: Collection[str],
+    stored: bool,
+) -> Calibration:
+    identified = identify(peaks.rescaled(scale), named, sd)
+    if not any(one.peaks.size for one in identified.found):
+        return Calibration(scale, -np.inf, identified, sd, 0, np.nan)
+    fits = [_fit(peaks, base, identified, prior) for prior in [_WRONG, _DRIFT][: 1 + stored]]
+    return max(fits, key=lambda one: one.log_odds)
 
 
 def _fit(peaks: Peaks, base: Polynomial, identified: Identified, prior: np.ndarray) -> Calibration:
-    """A cubic correction to `base`. Its log odds pay for the freedom that the lines have used up."""
+    """A cubic correction to `base`. Its log odds pay for the freedom that it has used."""
     rows, energy, sd = map(np.concatenate, zip(*(one[3:] for one in identified.found), strict=True))
     moved = peaks.rescaled(base)
     full = moved.grid[-1]
     basis = np.vander(moved.energy / full, prior.size, increasing=True) * prior * full
     sd = np.sqrt(sd**2 + moved.energy_sd[rows] ** 2 + (_LINE_ERROR * moved.fwhm_at(energy)) ** 2)
-    weight, miss = sd**-2, energy - moved.energy[rows]
-    for _ in range(8):  # As for Student's t, since a few peaks are blends or wrongly named.
+    miss = energy - moved.energy[rows]
+
+    def solve(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         precision = np.eye(prior.size) + (basis[rows].T * weight) @ basis[rows]
         terms = np.linalg.solve(precision, basis[rows].T @ (weight * miss))
-        residual = miss - basis[rows] @ terms
-        weight = 5 / (4 * sd**2 + residual**2)
+        return terms, precision, miss - basis[rows] @ terms
+
+    terms, precision, residual = solve(weight := sd**-2)
+    for _ in range(7):  # As for Student's t, since a few peaks are blends or wrongly named.
+        terms, precision, residual = solve(weight := 5 / (4 * sd**2 + residual**2))
     correction = Polynomial(terms * prior * full / full ** np.arange(prior.size))
-    cost = terms @ terms + np.linalg.slogdet(precision)[1]  # pyright: ignore[reportPossiblyUnboundVariable]
+    cost = terms @ terms + np.linalg.slogdet(precision)[1]
     cost += 5 * np.log1p((residual / sd) ** 2 / 4).sum()
     return Calibration(
         base + correction(base),

@@ -19,7 +19,8 @@ from jaxrecon.activity.table import Lines, Nuclide, nuclides
 # Each curve's slope in logarithms at high energies, and the keV below which photons are absorbed.
 _SLOPES, _CUTS = (axis.ravel()[:, None] for axis in np.meshgrid([0.4, 0.8, 1.2], [12, 45, 90, 170]))
 _LOG_ACTIVITIES = 10.0  # The e-folds over which an activity is spread beforehand.
-_OVERLOOKED = 0.02  # The chance that a line which should show does not.
+_OVERLOOKED = 0.1  # The chance that a line which should just show does not. It falls with its area.
+_USUALLY_UNKNOWN = 0.2  # The share of peaks that nothing in the table explains.
 _X_RAYS_END = 115.0  # keV
 _LEAST_NATURAL, _LEAST_ARTIFICIAL = 0.5, 0.8  # The probability from which a nuclide is claimed.
 _LEAST_SCALE_ERROR = 0.05  # Of a FWHM.
@@ -74,6 +75,9 @@ def identify(
             scene.accept(leader, areas)
             del odds[leader]
 
+    # Where many peaks stay unexplained, a match is more easily chance.
+    unknown = (scene.explained < 0.2 * peaks.area) & (scene.otherwise < 2 * scene.chance)
+    scene.expect_unknown(max(unknown.sum() / (unknown.size + 1), _USUALLY_UNKNOWN))
     verdicts = {}
     for one in reversed(list(scene.accepted)):
         scene.withdraw(one)
@@ -110,13 +114,18 @@ class _Scene:
         self.peaks, self.scale_sd = peaks, scale_sd
         self.accepted: dict[_Candidate, np.ndarray] = {}
         self.explained, self.placed = np.zeros((2, peaks.energy.size))
-        self.artefacts = {None: self._likeliest(list(artefacts.of_any_spectrum(peaks)))}
+        self.artefacts: dict[_Candidate | None, tuple] = {
+            None: self._likeliest(list(artefacts.of_any_spectrum(peaks)))
+        }
         self.known: dict[_Candidate, tuple] = {}
-        # Peaks that nothing in the table explains crowd where the others do, and are mostly faint.
-        extent = np.ptp(peaks.grid)
+        self.expect_unknown(_USUALLY_UNKNOWN)
+
+    def expect_unknown(self, share: float) -> None:
+        """Such peaks crowd where the others do, and are mostly faint."""
+        peaks, extent = self.peaks, np.ptp(self.peaks.grid)
         crowding = bell(peaks.energy - peaks.energy[:, None], extent / 15).sum(1)
         significance = np.maximum(peaks.area / peaks.noise_at(peaks.energy) / 3, 1)
-        self.chance = (0.2 * crowding + 2 / extent) * 0.6 * significance**-0.6
+        self.chance = (share * crowding + 2 / extent) * 0.6 * significance**-0.6
         self.chance *= np.where(peaks.energy < _X_RAYS_END, 3, 1)
         self._update()
 
@@ -180,7 +189,7 @@ class _Candidate:
         first, mean = shares.argmax(1), shares @ energy / shares.sum(1)
         if not (seen & gamma)[first].any():
             return None
-        # To show only its faint lines, since the others are out of range, it would have to be strong.
+        # If its main lines are out of range, it would have to be strong to show at all.
         visible = yields[4, gamma].max() / usual_yields(lines.gammas).max()
         sd = np.hypot(sd[first], np.where(gamma, lines.energy_sd[inside], 0.2 * fwhm)[first])
         offset, blend = peaks.energy[near[first]] - mean, np.hypot(sd, 0.3 * fwhm[first])
@@ -208,7 +217,8 @@ class _Candidate:
         left = np.maximum(area - explained, 0.05 * area)[anchors]
         areas = (left / self.yields[:, anchors])[..., None] * self.yields[:, None] + 1e-30
 
-        unseen = _OVERLOOKED + (1 - _OVERLOOKED) * ndtr(np.log(self.limit / areas) / (sd + 0.15))
+        overlooked = _OVERLOOKED * np.minimum(self.limit / areas, 1)
+        unseen = overlooked + (1 - overlooked) * ndtr(np.log(self.limit / areas) / (sd + 0.15))
         total, before = explained + areas, explained + 1e-30
         placed = (scene.placed[peak] + areas * self.placed) / total
         with_it = placed * _area_density(np.log(area / total), sd) + otherwise * unseen

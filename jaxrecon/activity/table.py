@@ -55,4 +55,6 @@ def parents_of(emitter: str) -> list[str]:
 
 
 def _rows(name: str) -> list[list[str]]:
-    return list(csv.reader((files(__package__) / f"{name}.csv").read_text().splitlines()))[1:]
+    return list(csv.reader((files("jaxrecon.activity") / f"{name}.csv").read_text().splitlines()))[
+        1:
+    ]

@@ -45,8 +45,8 @@ class Spectra:
         )
         if without_air := table["file"][table["unit"] == "Bq"].tolist():
             raise InputError(
-                f"{case}: {without_air[0]} is no station's message, so it gives no concentration in "
-                "air. Leave it out, or give a sample table."
+                f"{case}: {without_air[0]} is no station's message, so it gives no concentration "
+                "in air. Leave it out, or give a sample table."
             )
         samples = samples_from_frame(table, f"the spectra of {case}")
         samples["place"] = "sample", table["file"].to_numpy(str)

@@ -44,7 +44,7 @@ def concentrations(
 ) -> pd.DataFrame:
     """A row for each sample and nuclide, detected or not, in the form of the sample table.
 
-    Station messages give concentrations in air. Other spectra give activities as the counting starts.
+    Stations' messages give concentrations in air, and other spectra the activity as they start.
 
     Parameters
     ----------
@@ -122,12 +122,14 @@ def _efficiency(counting: Counting, given: np.ndarray | None, wanted: list[Nucli
         usable = lines.intensity[curve.covers(lines.energy)]
         require(
             usable.max(initial=0) > 0.02 * lines.intensity.max(),
-            f"{counting.path}: the line of {nuclide.name} at {lines.energy[lines.intensity.argmax()]:.1f} keV "
-            f"is outside the efficiency table, which covers {curve.energy[0]:g} to {curve.energy[-1]:g} keV. Extend the table.",
+            f"{counting.path}: the line of {nuclide.name} at "
+            f"{lines.energy[lines.intensity.argmax()]:.1f} keV is outside the efficiency table, "
+            f"which covers {curve.energy[0]:g} to {curve.energy[-1]:g} keV. Extend the table.",
         )
         require(
             _timing(counting).decays(nuclide.half_life) > _LEAST_LEFT * counting.live_time,
-            f"{counting.path}: {nuclide.name} has decayed away before the counting. Leave it out, or check the times.",
+            f"{counting.path}: {nuclide.name} has decayed away before the counting. Leave it out, "
+            "or check the times.",
         )
     return curve
 
@@ -163,7 +165,7 @@ class _Sample:
         if result.disagreement > _AGREEING:
             self.warnings.append(
                 f"The lines of {nuclide.name} disagree, so its counting error is widened "
-                f"{result.disagreement:.1f} times. Check the efficiency, and for coincidence summing."
+                f"{result.disagreement:.1f} times. Check the efficiency, and for summing."
             )
         return {
             "id": counting.id,

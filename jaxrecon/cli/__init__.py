@@ -29,7 +29,7 @@ Areas = Annotated[
     Area | None,
     typer.Option(
         case_sensitive=False,
-        help="With the tails, or as a fitted Gaussian has them. The default is gaussian for IMS messages.",
+        help="With the tails, or a fitted Gaussian's, which is the default for IMS messages.",
     ),
 ]
 Calibration = Annotated[

@@ -120,8 +120,8 @@ def _with_collection(counting: Counting, found: dict[str, Lines]) -> Counting:
     cooling = float((_time(path, number, line.split()[:2]) - stop) / SECOND)
     if stop <= start or cooling < -_CLOCK_ERROR:
         raise InputError(
-            f"{path}: under #Collection and #Acquisition, the collection must stop after it starts, "
-            "and before the counting starts. Correct the times."
+            f"{path}: under #Collection and #Acquisition, the collection must stop after it "
+            "starts, and before the counting starts. Correct the times."
         )
     efficiency = None
     if found.get("g_efficiency"):
@@ -177,8 +177,8 @@ def final_readouts(countings: list[Counting]) -> tuple[list[Counting], list[str]
                 )
             elif other.spectrum.attrs["sha256"] != best.spectrum.attrs["sha256"]:
                 raise InputError(
-                    f"{best.path} and {other.path} are both full counts of the sample that stops at "
-                    f"{best.stop.astype('M8[m]')} in {best.station}. Give one of them."
+                    f"{best.path} and {other.path} are both full counts of the sample that stops "
+                    f"at {best.stop.astype('M8[m]')} in {best.station}. Give one of them."
                 )
         if best.preliminary:
             remarks.append(f"{best.path} is a preliminary read-out, and no full one was given.")

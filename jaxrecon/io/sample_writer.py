@@ -8,7 +8,7 @@ from jaxrecon.io.output import write_files
 
 
 def sample_text(table: pd.DataFrame) -> str:
-    """A spreadsheet would run a text such as =1+1, so that gets an apostrophe, which reading drops."""
+    """A text that a spreadsheet would run, such as =1+1, gets an apostrophe that reading drops."""
     texts = [name for name in table if pd.api.types.is_string_dtype(table[name])]
     safe = {name: table[name].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True) for name in texts}
     return table.assign(**safe).to_csv(

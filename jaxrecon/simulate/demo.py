@@ -1,4 +1,4 @@
-"""The demo's inputs: a particulate release as two stations' spectra, and an ore. All are simulated."""
+"""The demo's inputs: a particulate release as two stations' spectra, and an ore."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -55,7 +55,7 @@ _CASES = {
 
 
 def write_demo(folder: Path, progress: Callable[[str], object] = silent) -> Path:
-    """Write the inputs, measure the spectra, and return the case. Edited files are never replaced."""
+    """Write the inputs and the spectra's table, and return the case. Edits are never replaced."""
     samples, rng = paper_samples(), np.random.default_rng(0)
     spectra = [f"spectra/{name}.phd" for name in samples["id"]]
     names = [*_CASES, "samples.csv", "spectrum.csv", "srs.nc", *spectra]

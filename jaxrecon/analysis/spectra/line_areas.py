@@ -50,7 +50,8 @@ class Gauge:
         self.measured, self.layout = first.measured, first.layout
         require(
             self.measured.unit == "keV",
-            f"{counting.path}: it has no energy scale, and its peaks settle none. Give one, with --calibration.",
+            f"{counting.path}: it has no energy scale, and its peaks settle none. Give one, "
+            "with --calibration.",
         )
         self.gaussian = uses_gaussian_areas(spectrum, areas)
         self.peaks, self.warnings = first.peaks, list(self.measured.warnings)
@@ -83,7 +84,8 @@ class Gauge:
                 else lines.intensity[usable].max(initial=0) > 0.02 * lines.intensity.max()
             ),
             f"{self.counting.path}: the line of {nuclide.name} at {missing:.1f} keV is outside the "
-            f"spectrum, which covers {low:.0f} to {high:.0f} keV. Leave the nuclide or the file out.",
+            f"spectrum, which covers {low:.0f} to {high:.0f} keV. Leave the nuclide or the "
+            "file out.",
         )
         lines = lines.where(usable)
         intruders = interference.intruders_on(lines, nuclide, self.found, curve, self.peaks)

@@ -1,10 +1,11 @@
 """A known line's net area, from the posterior's draws but free of the prior of its area.
 
 A decision threshold needs an estimate that is unbiased, even below zero. Given the area A, the
-draws of everything else do not depend on A's prior. So with r the residual that a draw leaves under
-the line, v its variance if all else were known, and the likelihood near normal,
+draws of everything else do not depend on A's prior. Let r be the residual that a draw leaves under
+the line, v its variance if all else were known, and v / k the estimate's. If the likelihood is near
+normal, then
 
-    E[r | A] = k (estimate - A)   and   var(r | A) = (1 - k) v,   where the estimate's variance is v / k.
+    E[r | A] = k (estimate - A)   and   var(r | A) = (1 - k) v.
 """
 
 import numpy as np
@@ -22,7 +23,7 @@ _LEAST_SHARE = 0.3  # Of k.
 def net_area(
     segment: Segment, position: float, intruders: tuple[np.ndarray, ...], *, gaussian: bool
 ) -> tuple[float, float, float, float]:
-    """The fields of `NetAreas`. `intruders` are the positions, areas and sds of other lines there."""
+    """The fields of `NetAreas`. `intruders` are other lines' positions, areas and sds."""
     stretch, draws = segment.stretch, segment.spread_draws(_NUM_DRAWS)
     sigma = np.interp(position, stretch.centres, segment.usual_sigma)
     share = float(segment.gaussian_shares.mean()) if gaussian else 1.0
@@ -30,7 +31,7 @@ def net_area(
         np.append(position, intruders[0]),
         np.divide(intruders[1:], share),
     )
-    there = (abs(segment.position[..., None] - places) < FWHM_PER_SIGMA * sigma / 2).any(-1)
+    there = abs(segment.position[..., None] - places).min(-1) < FWHM_PER_SIGMA * sigma / 2
 
     bins = np.flatnonzero(abs(stretch.centres - position) < _HALF_WIDTH + np.diff(stretch.edges))
     edges = stretch.edges[bins[0] : bins[-1] + 2]
@@ -50,7 +51,7 @@ def net_area(
 
     areas = flat(segment.area * there).sum(1)[draws]
     if np.quantile(areas, 0.01) > _PLAIN * np.sqrt(variance / known):
-        # The sum of a plain line's counts is better known than its shape, so it sets each draw's size.
+        # A plain line's sum is better known than its shape, so that sets each draw's size.
         core = abs(stretch.centres[bins] - places[:, None]).min(0) < _CORE
         per_count, counts = areas / own[:, core].sum(1), stretch.counts[bins][core].sum()
         areas = per_count * (counts - rest[:, core].sum(1))

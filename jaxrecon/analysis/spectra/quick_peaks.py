@@ -14,10 +14,12 @@ _BLOCK = 30.0  # Sigmas in which the continuum is about level.
 
 
 def quick_peaks(measured: Measured, layout: Layout) -> Peaks:
-    """Each bump of about the usual width is fitted with its nearest neighbours, on a line and step."""
+    """Each bump of about the usual width is fitted with its neighbours, on a slope and a step."""
     resolution = layout.resolution
     bumps = [
-        b for b in find_bumps(layout.counts) if b.sigma < 2 * resolution.sigma(b.channel) + 0.5
+        b
+        for b in find_bumps(layout.counts)
+        if b.sigma < 2 * resolution.sigma(np.array(b.channel)) + 0.5
     ]
     position = layout.position(np.sort([bump.channel for bump in bumps]))
     position = position[np.diff(position, prepend=-np.inf) > 1.5]

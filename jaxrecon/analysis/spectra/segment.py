@@ -56,7 +56,7 @@ class Segment:
 
     @cached_property
     def gaussian_shares(self) -> np.ndarray:
-        """`gaussian_share` in each (chain, draw). The data fix a line's core better than its tails."""
+        """`gaussian_share` in each (chain, draw)."""
         if self.tails is None or self.tail_masses is None:
             return np.ones(self.area.shape[:2])
         mass, share = np.asarray(self.tails.mass), gaussian_share(self.tails)

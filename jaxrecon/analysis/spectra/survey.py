@@ -55,7 +55,7 @@ def survey(
         if named:
             doubt = f"The peaks do not settle an energy scale for {', '.join(named)}."
             measured = replace(measured, warnings=[*measured.warnings, doubt])
-        outcome = {"outcome": "unchecked" if stored else "none"}
+        outcome: dict[str, object] = {"outcome": "unchecked" if stored else "none"}
         return Survey(measured, layout, peaks, None, unchanged if stored else None, outcome)
 
     lines = np.concatenate([one.peaks for one in found.identified.found])
@@ -69,7 +69,8 @@ def survey(
             "largest_change": float(change[worst]),
             "at": float(energy[worst] + change[worst]),
         }
-    words = f"{abs(change[worst]):.2f} keV too {'low' if change[worst] > 0 else 'high'} at {energy[worst] + change[worst]:.0f} keV"
+    side, place = "low" if change[worst] > 0 else "high", energy[worst] + change[worst]
+    words = f"{abs(change[worst]):.2f} keV too {side} at {place:.0f} keV"
     if not (significant and recalibrate):
         if significant and stored and in_fwhms.max() > _NOTABLE:
             doubt = f"The energy scale is kept as given, but the lines suggest that it is {words}."
