@@ -63,9 +63,8 @@ def station():
     for nuclide in ("Be-7", "Be-7", "Cs-137", "I-131", "Ba-140", "Cs-134", "La-140"):
         start = time.perf_counter()
         row = jaxrecon.concentrations(path, nuclide).iloc[0]
-        print(
-            f"{nuclide}: {row['net']:.2f} ± {row['net_sd']:.2f}, {time.perf_counter() - start:.2f} s"
-        )
+        seconds = time.perf_counter() - start
+        print(f"{nuclide}: {row['net']:.2f} ± {row['net_sd']:.2f}, {seconds:.2f} s")
 
 
 def one_release(seed, folder):

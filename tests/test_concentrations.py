@@ -89,9 +89,10 @@ def test_the_limits_have_their_stated_rates_for_poisson_counts(background, rate)
     )
 
 
-def test_a_peak_that_only_one_line_has_is_no_detection():
+@pytest.mark.parametrize("area", [90, 900])
+def test_a_peak_that_only_one_line_has_is_no_detection(area):
     ones = np.ones(3)
-    areas = NetAreas(np.array([5, 900, -8.0]), 400 * ones, 400 * ones, 0 * ones)
+    areas = NetAreas(np.array([5, area, -8.0]), 400 * ones, 400 * ones, 0 * ones)
     result = estimate(areas, ones, 0 * ones, 0 * ones, 0.05)
     assert (result.detected, result.used.tolist()) == (False, [True, False, True])
 
@@ -156,6 +157,54 @@ def test_an_efficiency_table_gives_becquerels_for_a_plain_spectrum(tmp_path):
     row = pd.read_csv(tmp_path / "out.csv").iloc[0]
     assert (row["value"], row["unit"]) == (pytest.approx(50, rel=0.015), "Bq")
     assert row["uncertainty"] / row["value"] == pytest.approx(0.051, abs=0.001)
+
+
+def bare_source(folder, areas, gain=1.0):
+    """A Maestro file with nothing else in it, of 1e5 s, and an efficiency of 0.04 throughout."""
+    centres, rng = 0.4 * np.arange(4096), np.random.default_rng(0)
+    counts = simulate_spectrum(centres, areas, 50.0, lambda _: 1.5, rng).values
+    rows = "\n".join(map(str, counts))
+    saved(folder / "e.csv", "energy,efficiency,uncertainty\n50,0.04,0.001\n1600,0.04,0.001\n")
+    text = f"$MEAS_TIM:\n100000 100000\n$DATA:\n0 4095\n{rows}\n$ENER_FIT:\n0 {0.4 * gain}\n"
+    return saved(folder / "a.spe", text), folder / "e.csv"
+
+
+@pytest.mark.parametrize("gain", [1.002, 0.99, 1.015])
+@pytest.mark.parametrize(
+    ("nuclide", "lines"),
+    [("Cs-137", {661.657: 0.851}), ("Co-60", {1173.23: 0.9985, 1332.49: 0.9998})],
+)
+def test_a_lone_nuclide_is_measured_when_the_gain_has_drifted(tmp_path, gain, nuclide, lines):
+    areas = {energy: 10 * 0.04 * 1e5 * intensity for energy, intensity in lines.items()}
+    path, efficiency = bare_source(tmp_path, areas, gain)
+    table = concentrations(path, [nuclide, "Mn-54"], efficiency=efficiency, live_time=5)
+    assert table["net"].tolist() == [pytest.approx(10, rel=0.02), pytest.approx(0, abs=0.03)]
+
+
+@pytest.mark.parametrize(("energy", "nuclide", "warned"), [(511, "Sr-85", 0), (690, "Cs-137", 1)])
+def test_a_lone_peak_is_not_drawn_to_a_nuclide(tmp_path, energy, nuclide, warned):
+    path, efficiency = bare_source(tmp_path, {energy: 4e4})
+    table = concentrations(path, nuclide, efficiency=efficiency)
+    assert abs(table["net"][0]) < 0.1
+    assert sum("scale may be wrong" in one for one in table.attrs["warnings"]) == warned
+
+
+def test_a_daughter_is_not_subtracted_from_itself_and_decays_with_its_parent(tmp_path):
+    text = message({"Th-228": 20_000, "Pb-212": 0})
+    row = concentrations(saved(tmp_path / "a.phd", text), "Pb-212").iloc[0]
+    assert row["net"] == pytest.approx(20_000, rel=0.03)
+    assert "in equilibrium with" in row["note"]
+    text = message({"Th-228": 100, "Pb-212": 50_000})
+    row = concentrations(saved(tmp_path / "a.phd", text), "Pb-212").iloc[0]
+    assert row["net"] == pytest.approx(50_000, rel=0.08)
+
+
+def test_the_table_may_be_written_among_the_spectra_again(tmp_path):
+    saved(tmp_path / "a.phd", message({"Hg-203": 3000}))
+    for _ in range(2):
+        done = run("concentrations", tmp_path, "--nuclide", "Pb-203", "--out", tmp_path / "s.csv")
+        assert done.exit_code == 0
+    assert pd.read_csv(tmp_path / "s.csv")["note"].tolist() == ["may be Hg-203"]
 
 
 def test_xenon_counts_the_air_from_which_it_was_extracted(tmp_path):
@@ -246,3 +295,8 @@ def test_a_stations_beryllium(data, name):
     assert row["value"] == pytest.approx(5011.85, rel=0.02)
     assert row["uncertainty"] / row["value"] == pytest.approx(0.024, abs=0.001)
     assert (row["station"], row["stop"]) == ("USP74", pd.Timestamp("2008-12-24T00:04:48"))
+
+
+def test_peaks_of_the_radon_daughters_are_no_fission_products(data):
+    path = data.parent / "spectra/station/sample.phd"
+    assert not concentrations(path, "Zr-97, Ag-110m, Sc-46, Sb-126")["detected"].any()

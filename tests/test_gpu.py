@@ -15,7 +15,9 @@ import jax
 import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 
 import jaxrecon
 from jaxrecon import sampling
@@ -24,6 +26,7 @@ from jaxrecon.analysis.problem import prepare
 from jaxrecon.bench import dream, sweeps
 from jaxrecon.sampling.diagnostics import effective_sample_size
 from jaxrecon.simulate.scalable import comb_lines, comb_spectrum, network_case
+from jaxrecon.simulate.source import collections
 from jaxrecon.simulate.targets import two_modes
 
 CHANNELS = 250
@@ -178,3 +181,20 @@ def test_anneal(both):
     assert_same_result(found, exact)
     error = found.attrs["log_evidence"] - two_modes().log_evidence
     assert abs(error) < 5 * found.attrs["log_evidence_error"]
+
+
+def puff_fields():
+    axes = {
+        "time": pd.date_range("2020-03-01", periods=5, freq="12h"),
+        "lat": range(40, 56),
+        "lon": range(30),
+    }
+    speeds = np.random.default_rng(0).normal(4, 2, (2, 5, 16, 30))
+    winds = xr.Dataset({"u": (tuple(axes), speeds[0]), "v": (tuple(axes), speeds[1] - 4)}, axes)
+    samples = collections("P", 25, 48, "2020-03-02", 2)
+    return jaxrecon.footprints(winds, samples).to_xarray().values
+
+
+def test_footprints(both):
+    found, exact = both(puff_fields)
+    np.testing.assert_allclose(found, exact, atol=1e-4 * exact.max())

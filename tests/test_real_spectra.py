@@ -57,7 +57,7 @@ def test_a_continuum_has_no_peaks():
 )
 def test_strong_lines_are_single(name, region, strong):
     """They are given on each file's own scale."""
-    result = analyse(name, energy_range=region)
+    result = analyse(name, energy_range=region, recalibrate=False)
     assert result.attrs["converged"]
     peaks = listed_peaks(result)
     for line in strong:

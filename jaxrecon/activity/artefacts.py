@@ -47,9 +47,11 @@ def of_nuclide(nuclide: Nuclide, area: float) -> Iterator[Artefact]:
             for group in map(list, combinations_with_replacement(strong, size)):
                 gammas = [n for n in group if lines.origin[n] == "gamma"]
                 if len(set(gammas)) == len(gammas) > 0:
-                    share = np.prod(lines.intensity[group] / lines.intensity.max()) ** 0.25
+                    ratios = lines.intensity[group] / lines.intensity.max()
+                    share = ratios.prod() ** 0.25
                     chance = share * (0.5 if size == 2 else 0.1)
-                    yield _sum(lines.energy[group], chance, 0.7 * share**2 * area, str(emitter))
+                    most = 0.7 * area * min(share**2, 2 * ratios.min())
+                    yield _sum(lines.energy[group], chance, most, str(emitter))
 
 
 def densities(artefacts: Sequence[Artefact], peaks: Peaks, scale_sd: np.ndarray) -> np.ndarray:

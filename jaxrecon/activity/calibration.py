@@ -15,6 +15,7 @@ from jaxrecon.activity.table import nuclides
 # The sds of a correction's terms, as shares of the full scale: for a drift, and for a wrong scale.
 _DRIFT, _WRONG = np.array([[3e-4, 7e-4, 3e-4, 1e-4], [5e-3, 5e-2, 2e-3, 5e-4]])
 _MOST_GAIN, _MOST_OFFSET = 0.2, 0.025  # Of a stored scale's error; and of the full scale.
+_MOST_DRIFT = 0.02  # Of the gain, where only one or two lines show it.
 _FULL_SCALES = (60.0, 15_000.0)  # keV
 _NUM_KEY_LINES, _NUM_TRIED = 6, 5
 _CONVINCING, _AHEAD, _CERTAIN = 6.0, 4.0, 25.0  # Log odds: against none, the next, and any other.
@@ -40,7 +41,9 @@ def calibrate(
     if not peaks.energy.size:
         return None
     tried = [refined(peaks, Polynomial([0, 1]), named)] if stored else []
-    if not (tried and tried[0].log_odds > _CERTAIN and _named_share(peaks, tried[0]) > 0.7):
+    if not any(
+        one.log_odds > _CERTAIN and _named_share(peaks, one.identified) > 0.7 for one in tried
+    ):
         guesses = _guesses(peaks, named, stored)
         tried += [refined(peaks, guess, named, stored=stored) for guess in guesses]
     if not tried:
@@ -48,10 +51,29 @@ def calibrate(
     best = max(tried, key=lambda one: one.log_odds)
     rivals = [one.log_odds for one in tried if _differ(peaks, one.scale, best.scale, 2)]
     far = not stored or _differ(peaks, best.scale, Polynomial([0, 1]), 3)
-    enough = best.num_lines >= 2 + far and (not far or _named_share(peaks, best) > 0.5)
+    enough = best.num_lines >= 2 + far and (not far or _named_share(peaks, best.identified) > 0.5)
     ahead = best.log_odds > max([_CONVINCING, *(odds + _AHEAD for odds in rivals)])
     rising = (np.diff(best.scale(peaks.grid)) > 0).all()
     return best if enough and ahead and rising else None
+
+
+def drifted(peaks: Peaks, suspected: Collection[str]) -> Calibration | None:
+    """For too few lines to settle a scale: the least change of gain that names the strong peaks.
+
+    The strongest is tried as a key line of each `suspected` or common natural nuclide.
+    """
+    if not peaks.energy.size:
+        return None
+    anchoring = [prior_log_odds(nuclide, suspected) > -1 for nuclide in nuclides().values()]
+    strongest = peaks.energy[(peaks.area / peaks.noise_at(peaks.energy)).argmax()]
+    changes = _key_lines()[0][anchoring, :2].ravel() / strongest - 1
+    for change in [0, *sorted(changes[abs(changes) < _MOST_DRIFT], key=abs)]:
+        scale = Polynomial([0, 1 + change])
+        identified = identify(peaks.rescaled(scale), suspected if change else (), 0.25 * peaks.fwhm)
+        if _named_share(peaks, identified) > 0.7:
+            has_lines = any(one.peaks.size for one in identified.found)
+            return _fit(peaks, scale, identified, _DRIFT) if has_lines else None
+    return None
 
 
 def refined(
@@ -176,6 +198,6 @@ def _differ(peaks: Peaks, scale: Polynomial, other: Polynomial, fwhms: float) ->
     return bool(np.median(abs(scale(peaks.energy) - other(peaks.energy)) / width) > fwhms / 2)
 
 
-def _named_share(peaks: Peaks, calibration: Calibration) -> float:
+def _named_share(peaks: Peaks, identified: Identified) -> float:
     strongest = np.argsort(-peaks.area / peaks.noise_at(peaks.energy))[:12]
-    return float((calibration.identified.origin[strongest] != "").mean())
+    return float((identified.origin[strongest] != "").mean())

@@ -28,6 +28,11 @@ class NetAreas(NamedTuple):
             self.null_cumulant - ratio**3 * blank.null_cumulant,
         )
 
+    def in_doubt(self, sd: np.ndarray) -> "NetAreas":
+        return self._replace(
+            variance=self.variance + sd**2, null_variance=self.null_variance + sd**2
+        )
+
     def less_known(self, area: np.ndarray, sd: np.ndarray) -> "NetAreas":
         """Counts that are predicted, with an error that all lines share."""
         # Scaled so that the weighted mean of the lines has that error, whatever their number.
@@ -96,8 +101,8 @@ def _without_intruders(value: np.ndarray, variance: np.ndarray) -> np.ndarray:
         weight = used / variance
         rest = (weight.sum() - weight).clip(min=1e-9 * weight.sum())
         others = (weight @ value - weight * value) / rest
-        excess = (value - 1.5 * np.maximum(others, 0)) / np.sqrt(variance + 2.25 / rest) * used
-        if excess.max() < 4:
+        excess = (value - np.maximum(others, 1.5 * others)) / np.sqrt(variance + 1 / rest) * used
+        if excess.max() < 3:
             break
         used[excess.argmax()] = False
     return used

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxrecon.activity.efficiency import Efficiency
-from jaxrecon.activity.identification import Found
+from jaxrecon.activity.identification import Found, Identified
 from jaxrecon.activity.peaks import Peaks
 from jaxrecon.activity.table import Lines, Nuclide
 
@@ -40,12 +40,16 @@ def resolved_lines(nuclide: Nuclide, peaks: Peaks) -> Lines:
     )
 
 
-def best_lines(
-    lines: Lines, efficiency: Efficiency, peaks: Peaks, intruders: Sequence[Intruders]
-) -> np.ndarray:
-    """The indices of those that would show a faint source best."""
+def artefacts_on(lines: Lines, identified: Identified, peaks: Peaks) -> np.ndarray:
+    """The area of sum and escape peaks on each line. No other peak predicts it."""
+    is_artefact = np.array(["sum" in one or "escape" in one for one in identified.origin], bool)
+    near = abs(lines.energy[:, None] - peaks.energy) < _OVERLAPPING * peaks.fwhm
+    return near @ (peaks.area * is_artefact)
+
+
+def best_lines(lines: Lines, efficiency: Efficiency, peaks: Peaks, doubt: np.ndarray) -> np.ndarray:
+    """The indices of those that would show a faint source best. `doubt` is in counts."""
     yields = lines.intensity * efficiency.at(lines.energy)
-    doubt = np.array([np.linalg.norm(one.area_sd) for one in intruders])
     worth = yields**2 / (peaks.noise_at(lines.energy) ** 2 + doubt**2)
     # Any spectrum may have a peak at 511 keV, and X-rays that the table does not know.
     crowded = abs(lines.energy - _ANNIHILATION) < 1.5 * peaks.fwhm_at(lines.energy)
@@ -60,10 +64,8 @@ def intruders_on(
     """For each line. An intruder's area follows from its peaks that `nuclide` has no part in."""
     rows = []
     for other in found:
-        if other.nuclide.name != nuclide.name and (
-            decays := _decays(other, nuclide, efficiency, peaks)
-        ):
-            own = other.nuclide.lines
+        if decays := _decays(other, nuclide, efficiency, peaks):
+            own = _foreign_lines(other.nuclide, nuclide)
             area = decays[0] * own.intensity * efficiency.at(own.energy)
             error = np.hypot(decays[1], own.intensity_sd / own.intensity)
             rows += zip(
@@ -81,11 +83,46 @@ def intruders_on(
     ]
 
 
+def inseparable_from(
+    lines: Lines, nuclide: Nuclide, found: Sequence[Found], efficiency: Efficiency, peaks: Peaks
+) -> list[str]:
+    """Nuclides whose only clear peaks lie on `lines`, so that they cannot be subtracted."""
+    return [
+        other.nuclide.name
+        for other in found
+        if other.nuclide.name != nuclide.name
+        and not _decays(other, nuclide, efficiency, peaks)
+        and (abs(other.energies[:, None] - lines.energy) < peaks.fwhm_at(lines.energy)).any()
+    ]
+
+
+def supporting_parent(
+    nuclide: Nuclide, found: Sequence[Found], efficiency: Efficiency, peaks: Peaks
+) -> Nuclide | None:
+    """The longest-lived one whose own peaks account for most of the daughter's main peak."""
+    lines = nuclide.lines.gammas
+    yields = lines.intensity * efficiency.at(lines.energy)
+    parents = [
+        other.nuclide
+        for other in found
+        if other.nuclide.half_life > nuclide.half_life
+        and np.isin(nuclide.lines.emitter, other.nuclide.lines.emitter).all()
+        and (decays := _decays(other, nuclide, efficiency, peaks))
+        and decays[0] * yields.max() > peaks.area[peaks.nearest(lines.energy[yields.argmax()])] / 2
+    ]
+    return max(parents, key=lambda one: one.half_life, default=None)
+
+
+def _foreign_lines(other: Nuclide, nuclide: Nuclide) -> Lines:
+    """A daughter that both have folded in is no intruder."""
+    return other.lines.where(~np.isin(other.lines.emitter, nuclide.lines.emitter))
+
+
 def _decays(
     other: Found, nuclide: Nuclide, efficiency: Efficiency, peaks: Peaks
 ) -> tuple[float, float] | None:
     """How many of `other` were counted, and the relative error."""
-    lines, energy = other.nuclide.lines.gammas, other.energies[:, None]
+    lines, energy = _foreign_lines(other.nuclide, nuclide).gammas, other.energies[:, None]
     reach = peaks.fwhm_at(energy)
     intensity = (abs(lines.energy - energy) < _SAME * reach) @ lines.intensity
     main = nuclide.lines.where(

@@ -36,6 +36,21 @@ class Nuclide(NamedTuple):
     feeder: str  # A parent that is too slow to have it folded in, or "".
     lines: Lines
 
+    def kept_up_by(self, parent: "Nuclide") -> "Nuclide":
+        """It then decays at the parent's pace, and its own daughters follow that."""
+
+        def ratio(emitter: str) -> float:
+            theirs, own = (one.lines.where(one.lines.emitter == emitter) for one in (parent, self))
+            return theirs.intensity.max() / own.intensity.max() if own.energy.size else 1.0
+
+        factor = np.array([ratio(emitter) for emitter in self.lines.emitter]) / ratio(self.name)
+        lines = self.lines._replace(
+            intensity=factor * self.lines.intensity, intensity_sd=factor * self.lines.intensity_sd
+        )
+        return self._replace(
+            half_life=parent.half_life, half_life_sd=parent.half_life_sd, lines=lines
+        )
+
 
 @cache
 def nuclides() -> dict[str, Nuclide]:

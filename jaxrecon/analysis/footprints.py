@@ -145,7 +145,7 @@ class _Batches:
 
     def read(self, row: int, num_steps: int) -> csr_array:
         with self.lock:
-            values = np.asarray(self.batch(row // self.size))
+            values = np.asarray(self.batch(row // self.size), np.float32)
         return as_sparse(values[row % self.size, -num_steps:].reshape(num_steps, -1))
 
     def _compute(self, batch: int) -> jax.Array:

@@ -12,6 +12,7 @@ import xarray as xr
 from jaxrecon.io.axes import SECOND
 from jaxrecon.io.efficiencies import checked_efficiency
 from jaxrecon.io.errors import InputError, reading
+from jaxrecon.io.sample_writer import is_written_table
 from jaxrecon.io.spectrum import read_spectrum
 from jaxrecon.io.spectrum_phd import BETA_GAMMA, is_beta_gamma, phd_blocks
 from jaxrecon.io.spectrum_stored import Lines, rows
@@ -44,10 +45,11 @@ class Counting:
 
 
 def spectrum_paths(given: Path | str | Sequence[Path | str], others: Sequence[Path]) -> list[Path]:
-    """The files, and those in the folders, less `others` that lie among them."""
+    """The files, and those in the folders, less `others` and our own tables among them."""
     paths = []
     for path in map(Path, [given] if isinstance(given, Path | str) else given):
         inside = sorted(one for one in path.glob("[!.]*") if one.is_file())
+        inside = [one for one in inside if not is_written_table(one)]
         if path.is_dir() and not inside:
             raise InputError(f"{path}: the folder holds no files. Put the spectra in it.")
         paths += inside or [path]
@@ -83,13 +85,13 @@ def read_counting(
                 f"{path}: this is a {kind[1]} message, not a SAMPLEPHD. Leave it out, or give it "
                 "as the blank."
             )
-    live = live_time or spectrum.attrs.get("live_time", 0.0)
+    live = spectrum.attrs.get("live_time") or live_time or 0.0
     if not live > 0:
         where = "#Acquisition is missing, or its" if is_message else "the file's"
         advice = "Correct the message." if is_message else "Give it in seconds, with --live-time."
         raise InputError(f"{path}: {where} live time is missing or zero. {advice}")
-    real = spectrum.attrs.get("real_time", 0.0 if is_message else live)
-    if real < 0.999 * live and not live_time:
+    real = spectrum.attrs.get("real_time") or (0.0 if is_message else live)
+    if real < 0.999 * live:
         raise InputError(f"{path}: its real time of {real:g} s is below its live time. Correct it.")
     counting = Counting(
         path, spectrum, path.stem, live, max(real, live), fwhm=_resolution(path, found)

@@ -35,13 +35,15 @@ def write_netcdf_fields(fields: Fields, progress: Callable[[str], object], path:
     import h5py
 
     labels = fields.labels
-    labels.attrs = assumptions_in(labels)
+    labels.attrs = assumptions_in(labels)  # srs gets them too, for those who open it alone.
     labels = labels.drop_encoding()
     for label in labels.variables.values():  # HDF5 cannot check texts of varying length.
         label.encoding = {"dtype": "S1"} if label.dtype.kind == "U" else {}
     if "lon" not in labels.dims:
         values = fields.read(np.arange(fields.sizes["sample"]))[..., 0]
-        labels.assign(srs=(_DIMS[:2], values, {"units": "m-3"})).to_netcdf(path, engine="h5netcdf")
+        labels.assign(srs=(_DIMS[:2], values, labels.attrs | {"units": "m-3"})).to_netcdf(
+            path, engine="h5netcdf"
+        )
         return
     for name, units in (("lat", "degrees_north"), ("lon", "degrees_east")):
         labels[name].attrs["units"] = units
@@ -54,6 +56,7 @@ def write_netcdf_fields(fields: Fields, progress: Callable[[str], object], path:
         variable = file.create_variable(
             "srs", _DIMS, "<f4", chunks=(1, *block), compression="gzip", shuffle=True
         )
+        variable.attrs.update(labels.attrs)
         variable.attrs.update(units="m-3", long_name="concentration per unit amount released")
     with h5py.File(path, "a") as file:
         stored = file["srs"].id

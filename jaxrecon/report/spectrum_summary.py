@@ -86,15 +86,15 @@ def scale_line(result: xr.DataTree) -> str:
     lines = f"{record['num_lines']} lines, which scatter by {record['scatter']:.2f} keV"
     if record["outcome"] == "confirmed":
         return f"The energy scale is confirmed by {lines}."
-    change = (
-        f"{record['largest_change']:+.2f} keV at {record['at']:.0f} keV" if "at" in record else ""
-    )
+    change = ""
+    if "at" in record:
+        verb = "would move" if record["outcome"] == "kept" else "moves"
+        change = f" That {verb} the line at {record['at']:.0f} keV"
+        change += f" by {record['largest_change']:+.2f} keV."
     if record["outcome"] == "kept":
-        advice = f" They would move it by up to {change}." * bool(change)
-        return f"The energy scale is kept, and checked by {lines}.{advice}"
+        return f"The energy scale is kept, though another fits {lines}.{change}"
     terms = ",".join(f"{term:.8g}" for term in record["coefficients"])
-    moved = f" That moves it by up to {change}." * bool(change)
-    return f"The energy scale is {record['outcome']} from {lines}.{moved} It is now {terms}."
+    return f"The energy scale is {record['outcome']} from {lines}.{change} Its terms are {terms}."
 
 
 def nuclide_line(result: xr.DataTree) -> str:
@@ -118,14 +118,16 @@ def convergence_line(result: xr.DataTree) -> str:
 
 def peaks_in_words(result: xr.DataTree, intervals: bool = True) -> Table:
     unit = result.attrs["energy_unit"].replace("channel", "channels")
+    labelled = "origin" in result["peaks"] and any(result["peaks"].dataset["origin"].values)
     titles = {"energy": place_label(result), "area": "Area (counts)", "fwhm": f"FWHM ({unit})"}
     return _headed(
         [
+            *([("Nuclide", _owner(row))] if labelled and intervals else []),
             *(cell for name in titles for cell in _cells(row, name, titles[name], intervals)),
             ("Probability", f"{row['probability']:.2f}"),
             ("R-hat", f"{row['r_hat']:.2f}"),
             ("ESS", f"{row['ess']:.0f}"),
-            *([("Nuclide", _owner(row))] if "nuclide" in row else []),
+            *([("Nuclide", _owner(row))] if labelled and not intervals else []),
             ("Note", row["note"]),
         ]
         for row in _rows(peak_table(result))

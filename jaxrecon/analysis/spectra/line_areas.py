@@ -30,10 +30,8 @@ _SAMPLER = Gibbs(min_ess=50)
 class Chosen(NamedTuple):
     lines: Lines
     intruders: list[Intruders]  # For each line.
-
-    @property
-    def intruding(self) -> list[str]:
-        return sorted({name for one in self.intruders for name in one.nuclide})
+    artefacts: np.ndarray
+    notes: list[str]
 
 
 class Gauge:
@@ -45,8 +43,14 @@ class Gauge:
         spectrum, self.counting, self.seed = counting.spectrum, counting, seed
         measured, given = Measured.of(spectrum), spectrum.attrs.get("scale") == "given"
         # A nuclide that is only asked about is no anchor for a scale, unless nothing else is.
-        named = [] if measured.unit == "keV" else [nuclide.name for nuclide in wanted]
-        first = survey(measured, stated_fwhm=counting.fwhm, named=named, recalibrate=not given)
+        names = [nuclide.name for nuclide in wanted]
+        first = survey(
+            measured,
+            stated_fwhm=counting.fwhm,
+            named=[] if measured.unit == "keV" else names,
+            suspected=names,
+            recalibrate=not given,
+        )
         self.measured, self.layout = first.measured, first.layout
         require(
             self.measured.unit == "keV",
@@ -55,11 +59,16 @@ class Gauge:
         )
         self.gaussian = uses_gaussian_areas(spectrum, areas)
         self.peaks, self.warnings = first.peaks, list(self.measured.warnings)
-        self.found = (
+        self.identified = (
             first.calibration.identified
             if first.calibration
             else identify(self.peaks, (), 0.25 * self.peaks.fwhm)
-        ).found
+        )
+        if first.calibration is None and not given and (self.identified.origin == "").any():
+            self.warnings.append(
+                "Its peaks match no known lines, so its energy scale may be wrong. If it is, give "
+                "the right one, with --calibration."
+            )
         if self.gaussian and self.peaks.energy.size:
             ends = self._position(self.peaks.energy[[0, -1]])
             shares = [gaussian_share(tails_at(self.layout, position)) for position in ends]
@@ -87,14 +96,25 @@ class Gauge:
             f"spectrum, which covers {low:.0f} to {high:.0f} keV. Leave the nuclide or the "
             "file out.",
         )
-        lines = lines.where(usable)
-        intruders = interference.intruders_on(lines, nuclide, self.found, curve, self.peaks)
-        best = (
-            np.arange(usable.sum())
-            if fixed
-            else interference.best_lines(lines, curve, self.peaks, intruders)
-        )
-        return Chosen(lines.where(best), [intruders[index] for index in best])
+        lines, scene = lines.where(usable), (self.identified.found, curve, self.peaks)
+        intruders = interference.intruders_on(lines, nuclide, *scene)
+        artefacts = interference.artefacts_on(lines, self.identified, self.peaks)
+        if not fixed:
+            doubt = np.hypot(artefacts, [np.linalg.norm(one.area_sd) for one in intruders])
+            best = interference.best_lines(lines, curve, self.peaks, doubt)
+            lines, intruders = lines.where(best), [intruders[index] for index in best]
+            artefacts = artefacts[best]
+        notes = sorted({f"less {name}" for one in intruders for name in one.nuclide})
+        notes += [
+            f"may be {name}" for name in interference.inseparable_from(lines, nuclide, *scene)
+        ]
+        notes += [
+            f"{energy:.1f} keV is on a sum or escape" for energy in lines.energy[artefacts > 0]
+        ]
+        return Chosen(lines, intruders, artefacts, notes)
+
+    def supporting_parent(self, nuclide: Nuclide, curve: Efficiency) -> Nuclide | None:
+        return interference.supporting_parent(nuclide, self.identified.found, curve, self.peaks)
 
     def measure(self, chosen: Chosen) -> NetAreas:
         positions = self._position(chosen.lines.energy)
@@ -105,7 +125,7 @@ class Gauge:
             assert segment is not None
             intruders = self._position(others.energy), others.area, others.area_sd
             rows.append(net_area(segment, position, intruders, gaussian=self.gaussian))
-        return NetAreas(*np.transpose(rows))
+        return NetAreas(*np.transpose(rows)).in_doubt(chosen.artefacts)
 
     def _position(self, energy: np.ndarray) -> np.ndarray:
         return self.layout.position(self.measured.channel(energy))

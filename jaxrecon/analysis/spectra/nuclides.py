@@ -22,9 +22,8 @@ def known_names(names: str | Sequence[str]) -> list[str]:
     spelt = [nuclide_name(part.strip()) for text in texts for part in text.split(",")]
     for name in spelt:
         if name not in nuclides() and (parents := parents_of(name)):
-            raise InputError(
-                f"{name} is short-lived, and is counted with its parent. Name {parents[0]}."
-            )
+            choice = " or ".join(parents)
+            raise InputError(f"{name} is short-lived, and is counted with a parent. Name {choice}.")
         if name not in nuclides():
             alike = [known for known in nuclides() if known.split("-")[0] == name.split("-")[0]]
             hint = f"It has {listing(alike, 8)}." if alike else "Write a name such as Cs-137."

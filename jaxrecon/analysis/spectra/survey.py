@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.polynomial.polynomial import polyval
 
-from jaxrecon.activity.calibration import Calibration, calibrate
+from jaxrecon.activity.calibration import Calibration, calibrate, drifted
 from jaxrecon.activity.peaks import Peaks
 from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.layout import Layout
@@ -27,9 +27,7 @@ class Survey(NamedTuple):
     layout: Layout
     peaks: Peaks  # On that scale too.
     calibration: Calibration | None
-    to_kev: (
-        Polynomial | None
-    )  # From that scale to the one that the lines suggest, if it has a unit.
+    to_kev: Polynomial | None  # From that scale to the one that the lines suggest.
     record: dict[str, object]  # What became of the scale.
 
 
@@ -39,9 +37,10 @@ def survey(
     fwhm: float | Sequence[float] | None = None,
     stated_fwhm: Sequence[float] | None = None,
     named: Sequence[str] = (),
+    suspected: Sequence[str] = (),
     recalibrate: bool = True,
 ) -> Survey:
-    """`stated_fwhm` serves only if the spectrum has too few lines of its own."""
+    """`stated_fwhm` and `suspected` nuclides serve only if the spectrum has too few lines."""
     resolution = learn_resolution(measured.counts, measured.zero)
     if fwhm is None and resolution.num_lines < _FEWEST_LINES:
         fwhm = stated_fwhm
@@ -50,6 +49,8 @@ def survey(
     )
     peaks, stored = quick_peaks(measured, layout), measured.unit == "keV"
     found = calibrate(peaks, named, stored=stored) if stored or named else None
+    if found is None and stored and suspected:
+        found = drifted(peaks, suspected)
     unchanged = Polynomial([0, 1])
     if found is None:
         if named:
