@@ -7,14 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from jaxrecon.analysis.anneal import anneal
     from jaxrecon.analysis.case import Case, load_case
+    from jaxrecon.analysis.checkpoints import checkpoint
     from jaxrecon.analysis.concentrations import concentrations
     from jaxrecon.analysis.footprints import footprints
     from jaxrecon.analysis.locate import locate
-    from jaxrecon.analysis.methods import anneal
+    from jaxrecon.analysis.problem import source_model
     from jaxrecon.analysis.settings import Classical, Event, Likelihood, Sampler, Source
     from jaxrecon.analysis.spectra.fit import fit_spectrum
+    from jaxrecon.analysis.spectra.pure_model import spectrum_model
     from jaxrecon.analysis.spectra.settings import Gibbs
+    from jaxrecon.batches.run import batch
     from jaxrecon.io.conversion import write_fields
     from jaxrecon.io.errors import InputError
     from jaxrecon.io.fields import Fields
@@ -35,7 +39,9 @@ _HOMES = {
     "Likelihood": "analysis.settings",
     "Sampler": "analysis.settings",
     "Source": "analysis.settings",
-    "anneal": "analysis.methods",
+    "anneal": "analysis.anneal",
+    "batch": "batches.run",
+    "checkpoint": "analysis.checkpoints",
     "concentrations": "analysis.concentrations",
     "fit_spectrum": "analysis.spectra.fit",
     "footprints": "analysis.footprints",
@@ -46,6 +52,8 @@ _HOMES = {
     "read_sites": "io.sites",
     "read_spectrum": "io.spectrum",
     "save": "saving",
+    "source_model": "analysis.problem",
+    "spectrum_model": "analysis.spectra.pure_model",
     "summarise": "report.summary",
     "write_fields": "io.conversion",
 }
@@ -60,6 +68,8 @@ __all__ = [
     "Sampler",
     "Source",
     "anneal",
+    "batch",
+    "checkpoint",
     "concentrations",
     "fit_spectrum",
     "footprints",
@@ -70,6 +80,8 @@ __all__ = [
     "read_sites",
     "read_spectrum",
     "save",
+    "source_model",
+    "spectrum_model",
     "summarise",
     "write_fields",
 ]

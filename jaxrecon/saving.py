@@ -9,16 +9,20 @@ import xarray as xr
 
 from jaxrecon.io.errors import InputError, reading
 from jaxrecon.io.output import sha256_of, write_files
-from jaxrecon.report.page import render_page
 from jaxrecon.report.spectrum_summary import LINE_COLUMNS, PEAK_COLUMNS, line_table, peak_table
 from jaxrecon.report.summary import summarise
 
 _TABLES = {"peaks.csv": (peak_table, PEAK_COLUMNS), "lines.csv": (line_table, LINE_COLUMNS)}
+FILE_NAMES = ("result.nc", "summary.json", "report.html", *_TABLES)
 _COMPRESSED_BYTES = 500_000
 
 
 def save(
-    result: xr.DataTree, folder: Path | str, *, min_probability: float | None = None
+    result: xr.DataTree,
+    folder: Path | str,
+    *,
+    min_probability: float | None = None,
+    report: bool = True,
 ) -> list[str]:
     """Write a result's files, all of them or none, and return their names.
 
@@ -30,6 +34,8 @@ def save(
     min_probability
         For a spectrum, the least probability of a listed peak: by default the one that the result
         was saved with before, or 0.5. result.nc keeps the less probable peaks too.
+    report
+        Whether to write report.html, which takes the longest. If not, an earlier one is removed.
     """
     folder, kind = Path(folder), result.attrs.get("kind")
     if min_probability is not None:
@@ -41,15 +47,16 @@ def save(
         "result.nc": partial(_write_netcdf, result),
         "summary.json": lambda path: path.write_text(summary + "\n"),
     }
-    if kind in ("source", "spectrum"):
-        writers["report.html"] = lambda path: path.write_text(render_page(result), encoding="utf-8")
+    if report and kind in ("source", "spectrum"):
+        writers["report.html"] = partial(_write_page, result)
     if kind == "spectrum":
         check_spares(folder, json.loads(result.attrs["input_hashes"]).values(), "lines" in result)
         writers |= {name: partial(_write_table, result) for name in _table_names("lines" in result)}
     stale = [folder / name for name in _TABLES if name not in writers and _is_ours(folder / name)]
+    stale += [folder / "report.html"] * (not report and (folder / "result.nc").exists())
     write_files(folder, writers)
     for path in stale:
-        path.unlink()
+        path.unlink(missing_ok=True)
     return list(writers)
 
 
@@ -60,7 +67,7 @@ def check_probability(min_probability: float) -> None:
 
 def check_spares(folder: Path, digests: Collection[str], lines: bool) -> None:
     """Refuse a folder in which a spectrum's results would replace an input with such a SHA-256."""
-    for name in ("result.nc", "summary.json", "report.html", *_table_names(lines)):
+    for name in FILE_NAMES[: None if lines else -1]:
         with reading(path := folder / name, "result of an earlier run"):
             if path.is_file() and sha256_of([path])[name] in digests:
                 raise InputError(
@@ -81,6 +88,12 @@ def _is_ours(table: Path) -> bool:
         return False
 
 
+def _write_page(result: xr.DataTree, path: Path) -> None:
+    from jaxrecon.report.page import render_page  # Matplotlib is slow to import.
+
+    path.write_text(render_page(result), encoding="utf-8")
+
+
 def _write_table(result: xr.DataTree, path: Path) -> None:
     table = _TABLES[path.name][0](result).assign(energy_unit=result.attrs["energy_unit"])
     table.to_csv(path, index=False, float_format="%.10g", lineterminator="\n")
@@ -95,4 +108,5 @@ def _write_netcdf(result: xr.DataTree, path: Path) -> None:
         }
         for node in result.subtree
     }
-    result.to_netcdf(path, engine="h5netcdf", encoding=encoding)
+    # In memory first, since HDF5 does not recover from a write that fails.
+    path.write_bytes(result.to_netcdf(engine="h5netcdf", encoding=encoding))

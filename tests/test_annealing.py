@@ -12,6 +12,9 @@ from scipy import stats
 from jaxrecon import sampling
 from jaxrecon.sampling import Mover, Path, Schedule, StandardNormal, weights
 from jaxrecon.sampling.mixture import DEGREES_OF_FREEDOM, fit_mixture
+from jaxrecon.sampling.pilot import temper
+from jaxrecon.sampling.schedules import direct_schedule, respace
+from jaxrecon.sampling.weights import information_gain
 
 anneal = eqx.filter_jit(sampling.anneal)
 KEY = jr.key(0, impl="philox4x32")
@@ -41,7 +44,7 @@ def test_evidence_posterior_and_information_match_the_closed_form():
     mean = variance * MEASURED / NOISE**2
     found = weights.mean_and_sd(particles.position[:, 0], weights.normalise(particles.log_weight))
     assert found == pytest.approx((mean[0], variance**0.5), abs=0.015)
-    gain = sampling.information_gain(particles.log_weight, particles.densities.log_likelihood)
+    gain = information_gain(particles.log_weight, particles.densities.log_likelihood)
     assert gain == pytest.approx((variance + mean**2 - 1 - np.log(variance)).sum() / 2, abs=0.1)
 
 
@@ -54,12 +57,10 @@ def test_moves_at_the_wrong_beta_are_caught():
 
 
 def test_adaptive_and_frozen_runs_agree():
-    adaptive, frozen = eqx.filter_jit(sampling.temper)(
-        KEY, CONJUGATE, Mover(num_moves=3), 4096, 0.9
-    )
+    adaptive, frozen = eqx.filter_jit(temper)(KEY, CONJUGATE, Mover(num_moves=3), 4096, 0.9)
     assert frozen.betas[frozen.num_stages - 1] == 1
     assert adaptive.log_weight[0] == pytest.approx(LOG_EVIDENCE, abs=0.12)
-    for schedule in (frozen, sampling.respace(frozen, 7)):
+    for schedule in (frozen, respace(frozen, 7)):
         particles = anneal(jr.fold_in(KEY, 1), CONJUGATE, schedule, Mover(num_moves=3), 8192)
         assert z_score(particles) < 4
         assert particles.tally.moves == 3 * (schedule.num_stages - 1)
@@ -91,7 +92,7 @@ def test_runs_work_under_vmap_with_independent_streams():
 def test_the_batch_size_leaves_the_answer_alone():
     small = Path(CONJUGATE.prior, CONJUGATE.log_likelihood, batch_size=7)
     first, second = (
-        anneal(KEY, path, sampling.direct_schedule(), Mover(), 100) for path in (CONJUGATE, small)
+        anneal(KEY, path, direct_schedule(), Mover(), 100) for path in (CONJUGATE, small)
     )
     np.testing.assert_allclose(first.log_weight, second.log_weight, rtol=1e-5, atol=1e-5)
 

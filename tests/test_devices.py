@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from jaxrecon import Sampler, fit_spectrum, locate, summarise
-from jaxrecon.analysis.devices import Spread
 from jaxrecon.analysis.seeds import stream
 from jaxrecon.analysis.spectra import auto
+from jaxrecon.analysis.spread import Spread
 from jaxrecon.sampling import Dream, StandardNormal
 from jaxrecon.simulate.spectrum import simulate_spectrum
 from small_case import disagreements, small_case

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxrecon.sampling import Dream, r_hat
+from jaxrecon.sampling import Dream
 from jaxrecon.sampling.archive import Archive
 from jaxrecon.sampling.bits import draw_bits
+from jaxrecon.sampling.diagnostics import r_hat
 from jaxrecon.sampling.proposals import SnookerLine, Subspace
 
 FACTOR = np.array([[1.0, 0, 0], [1.6, 1.2, 0], [-0.1, 0.2, 0.3]])

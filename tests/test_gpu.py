@@ -25,6 +25,8 @@ from jaxrecon.analysis import packing
 from jaxrecon.analysis.problem import prepare
 from jaxrecon.bench import dream, sweeps
 from jaxrecon.sampling.diagnostics import effective_sample_size
+from jaxrecon.sampling.mixture import Mixture
+from jaxrecon.sampling.pilot import fit_reference
 from jaxrecon.simulate.scalable import comb_lines, comb_spectrum, network_case
 from jaxrecon.simulate.source import collections
 from jaxrecon.simulate.targets import two_modes
@@ -137,14 +139,14 @@ def test_the_published_gibbs_sampler(both):
 
 def mixture_densities(mixture, points):
     mixture, points = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), (mixture, points))
-    return np.asarray(jax.jit(jax.vmap(sampling.Mixture.log_density, (None, 0)))(mixture, points))
+    return np.asarray(jax.jit(jax.vmap(Mixture.log_density, (None, 0)))(mixture, points))
 
 
 @pytest.mark.parametrize("dim", [5, 20])  # The latter takes a matrix product.
 def test_the_mixture_density(both, dim):
     points = dream.exact_draws(np.random.default_rng(0), 4096, dim).astype("f4")
     flat = np.zeros(len(points), "f4")
-    mixture = jax.device_get(jax.jit(sampling.fit_reference)(jr.key(0), points, flat, flat))
+    mixture = jax.device_get(jax.jit(fit_reference)(jr.key(0), points, flat, flat))
     assert_rounding_only(*both(mixture_densities, mixture, points))
 
 

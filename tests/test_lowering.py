@@ -19,6 +19,7 @@ from jaxrecon.bench import dream, sweeps
 from jaxrecon.sampling import pilot
 from jaxrecon.sampling.gradients import ascend, nuts
 from jaxrecon.sampling.product import product_of
+from jaxrecon.sampling.schedules import direct_schedule
 from jaxrecon.source import classical
 from jaxrecon.source.predictive import predictive_quantiles
 from jaxrecon.source.scan import scan_reference
@@ -102,9 +103,7 @@ def test_composed_sources():
     several = SeveralSources(one, one.samples.threshold, 2)
     blocks = scan_reference(one, tuple(range(several.path().copies[1])))
     path = several.path().starting_from(product_of([blocks] * 2, scan_reference(one, (0, 1))))
-    assert not host_uses(
-        sampling.anneal, KEY, path, sampling.direct_schedule(), sampling.Mover(), 8
-    )
+    assert not host_uses(sampling.anneal, KEY, path, direct_schedule(), sampling.Mover(), 8)
 
     def checks(model, positions):
         peaks = jax.vmap(lambda start: ascend(model, start, start))(positions)
@@ -142,7 +141,7 @@ def test_the_pilot_and_the_runs_that_it_plans(dim):
         peaks = pilot.climb(key, path, 8)
         heights = peaks.log_density, peaks.extra.log_likelihood
         path = path.starting_from(pilot.fit_reference(key, peaks.position, *heights))
-        direct = sampling.anneal(key, path, sampling.direct_schedule(), mover, 8)
+        direct = sampling.anneal(key, path, direct_schedule(), mover, 8)
         if dim > 2:
             return direct
         particles, schedule = pilot.temper(key, path, mover, 8, 0.7)

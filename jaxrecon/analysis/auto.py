@@ -9,22 +9,16 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxrecon.analysis.checkpoints import Pieces
 from jaxrecon.analysis.devices import compiled, on_cpu, with_settings
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.runs import Run, Runner, Weighted
 from jaxrecon.analysis.settings import Sampler
-from jaxrecon.sampling import (
-    Mixture,
-    Mover,
-    Path,
-    Schedule,
-    direct_schedule,
-    pilot,
-    respace,
-    weights,
-)
+from jaxrecon.sampling import Mover, Path, Schedule, pilot, weights
+from jaxrecon.sampling.mixture import Mixture
 from jaxrecon.sampling.path import Reference
 from jaxrecon.sampling.product import product_of
+from jaxrecon.sampling.schedules import direct_schedule, respace
 
 BATCH = 16_384  # Chains in a usual round of the pilot, and points in each fit.
 _MOVING_BATCH = 4096
@@ -32,7 +26,6 @@ _LEAST_MOVES = 5
 _MAX_ROUNDS = 30
 _MAX_ATTEMPTS = 4
 _MAX_CHAINS = 2**22
-_MEMORY = 3  # Rounds that each fit learns from, so that one unlucky round forgets no mode.
 
 _fit_reference, _climb, _temper = map(compiled, (pilot.fit_reference, pilot.climb, pilot.temper))
 
@@ -182,10 +175,9 @@ def _tempered(
     runner: Runner, mixture: Reference | None, num_moves: int, ess_fraction: float
 ) -> tuple[Weighted, Schedule]:
     path = runner.path.starting_from(mixture)
-    particles, schedule = _temper(
-        runner.key(), path, _mover(num_moves), _MOVING_BATCH, to_device(ess_fraction)
-    )
-    return runner.check(runner.collect(particles)), schedule
+    shared = path, _mover(num_moves), _MOVING_BATCH, to_device(ess_fraction)
+    particles, schedule = Pieces(_temper, shared).one(runner.key())
+    return runner.check(runner.collect(particles)), jax.device_put(schedule)
 
 
 def piece_size() -> int:
@@ -212,10 +204,10 @@ def _num_batches(num_chains: float, size: int) -> int:
 
 
 def _fit(runner: Runner, history: list[Weighted]) -> Reference:
-    points = _thin(runner, Weighted.join(history[-_MEMORY:]))
+    points = _thin(runner, Weighted.join(history[-pilot.MEMORY :]))
 
     def fit(columns: slice) -> Mixture:
-        return jax.device_get(_fit_reference(runner.key(), points[0][:, columns], *points[1:]))
+        return Pieces(_fit_reference, (points[0][:, columns], *points[1:])).one(runner.key())
 
     if runner.path.copies is None:
         return fit(slice(None))

@@ -22,19 +22,20 @@ class Spectra:
     efficiency: Path | None = None
     false_alarm: float = 0.05
 
+    def files(self, case: Path) -> list[Path]:
+        from jaxrecon.io.countings import spectrum_paths  # Slow to import.
+
+        paths, *others = self._beside(case)
+        others = list(filter(None, others))
+        return spectrum_paths(paths, others) + others
+
     def measure(
         self, case: Path, progress: Callable[[str], object]
     ) -> tuple[xr.Dataset, dict[str, str]]:
         """The samples, and the SHA-256 of each file."""
         from jaxrecon.analysis.concentrations import concentrations  # Slow to import.
 
-        paths = [
-            case.parent / one.expanduser()
-            for one in (self.path if isinstance(self.path, list) else [self.path])
-        ]
-        blank, efficiency = (
-            one and case.parent / one.expanduser() for one in (self.blank, self.efficiency)
-        )
+        paths, blank, efficiency = self._beside(case)
         table = concentrations(
             paths,
             self.nuclide,
@@ -53,3 +54,10 @@ class Spectra:
         samples.attrs["warnings"] = json.dumps(table.attrs["warnings"])
         samples.attrs["spectra"] = as_json(asdict(self))
         return samples, {f"spectra/{name}": own for name, own in table.attrs["inputs"].items()}
+
+    def _beside(self, case: Path) -> tuple[list[Path], Path | None, Path | None]:
+        paths = self.path if isinstance(self.path, list) else [self.path]
+        blank, efficiency = (
+            one and case.parent / one.expanduser() for one in (self.blank, self.efficiency)
+        )
+        return [case.parent / one.expanduser() for one in paths], blank, efficiency

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Array
 
-from jaxrecon.analysis.devices import Spread, compiled
+from jaxrecon.analysis.devices import compiled
 from jaxrecon.analysis.domain import Domain
 from jaxrecon.analysis.hypotheses import Posterior
 from jaxrecon.analysis.maps import cell_centres
@@ -18,6 +18,7 @@ from jaxrecon.analysis.quantities import named_quantities
 from jaxrecon.analysis.runs import Run, Weighted
 from jaxrecon.analysis.settings import Classical
 from jaxrecon.analysis.solver import Model, in_order
+from jaxrecon.analysis.spread import Spread
 from jaxrecon.sampling import weights
 from jaxrecon.sampling.gradients import ascend
 from jaxrecon.source.classical import Regard, least_cost, regard

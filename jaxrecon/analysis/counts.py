@@ -17,7 +17,8 @@ from jaxrecon.analysis.quantities import named_quantities
 from jaxrecon.analysis.runs import Run
 from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.solver import Solver, scan_of, without_samples
-from jaxrecon.sampling import Mixture, Product
+from jaxrecon.sampling.mixture import Mixture
+from jaxrecon.sampling.product import Product
 from jaxrecon.sampling.weights import Evidence
 from jaxrecon.source.model import SourceModel
 from jaxrecon.source.samples import Samples

@@ -1,20 +1,17 @@
-"""Independent pieces of work, shared out over every visible device, or one CPU's cores."""
+"""The devices that a call runs on, and the settings that its threads need."""
 
 import ctypes
 import platform
+import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cache
-from itertools import cycle, islice
+from contextvars import copy_context
 from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-
-from jaxrecon.io.threads import num_cores
 
 # XLA otherwise leaves the upper half of AVX-512 idle.
 _COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
@@ -25,6 +22,7 @@ _SETTINGS = (
     "enable_x64",
     "numpy_rank_promotion",
 )
+_COPIES: dict[tuple, jax.Array] = {}
 
 
 def devices() -> list[Any]:
@@ -43,6 +41,15 @@ def compiled(function: Callable[..., Any]) -> Any:
     return eqx.filter_jit(function, compiler_options=_COMPILER_OPTIONS)  # pyright: ignore[reportCallIssue]
 
 
+def keep_compiled_code() -> None:
+    """For a process that is ours: a command, or a cluster's worker."""
+    import platformdirs
+
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jaxrecon"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
 def return_freed_memory() -> None:
     """glibc keeps what a compilation has freed, some 300 MB, where other threads cannot use it."""
     if platform.libc_ver()[0] == "glibc":
@@ -50,14 +57,15 @@ def return_freed_memory() -> None:
 
 
 def with_settings(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For another thread, which would not see what this one has set with JAX's `with` blocks."""
+    """For another thread, which would not see what this one has set with `with` blocks."""
     settings = {name: jax.config.values[f"jax_{name}"] for name in _SETTINGS}
+    context = copy_context()
 
     def call(*arguments: Any) -> Any:
         with ExitStack() as stack:
             for name, value in settings.items():
                 stack.enter_context(getattr(jax, name)(value))
-            return function(*arguments)
+            return context.copy().run(function, *arguments)
 
     return call
 
@@ -66,64 +74,36 @@ def replicated(tree: Any) -> Any:
     """A copy on each device, so that `Spread` need not make one for every call."""
     if len(devices()) == 1:
         return tree
-    arrays, static = eqx.partition(tree, eqx.is_array)
-    return eqx.combine(jax.device_put(arrays, NamedSharding(_mesh(), PartitionSpec())), static)
+    everywhere = NamedSharding(mesh(), PartitionSpec())
+
+    def copy(leaf: Any) -> Any:
+        if not isinstance(leaf, jax.Array):
+            return jax.device_put(leaf, everywhere) if eqx.is_array(leaf) else leaf
+        if (key := (id(leaf), everywhere)) not in _COPIES:  # Runs that share fields share the copy.
+            _COPIES[key] = jax.device_put(leaf, everywhere, may_alias=False)
+            weakref.finalize(leaf, _COPIES.pop, key, None)
+        return _COPIES[key]
+
+    return jax.tree.map(copy, tree)
 
 
-class Spread:
-    """Maps `function(item, *shared)` over items, which are pytrees of NumPy arrays."""
+def free_memory() -> float:
+    """Bytes, on the device that has the fewest."""
+    stats = [device.memory_stats() for device in devices()]
+    if all(stats):
+        return min(own["bytes_limit"] - own["bytes_in_use"] for own in stats)
+    import psutil  # Only a CPU needs it.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        def in_batch(items: Any, shared: tuple, mesh: Mesh) -> Any:
-            arrays, static = eqx.partition(shared, eqx.is_array)
-
-            def on_device(items: Any, arrays: tuple) -> Any:
-                def one(item: Any) -> Any:
-                    return function(item, *eqx.combine(arrays, static))
-
-                if len(jax.tree.leaves(items)[0]) > 1:
-                    return jax.vmap(one)(items)
-                return jax.lax.map(one, items)  # Unlike vmap, this keeps branches and short loops.
-
-            split, whole = PartitionSpec("device"), PartitionSpec()
-            return jax.shard_map(
-                on_device, mesh=mesh, in_specs=(split, whole), out_specs=split, check_vma=False
-            )(items, arrays)
-
-        self._one, self._in_batch = compiled(function), compiled(in_batch)
-
-    def __call__(self, items: Sequence[Any], *shared: Any, batch: int = 1) -> list[Any]:
-        """Each device takes `batch` items at once. The results are on the host."""
-        size = batch * len(devices())
-        if size == 1:
-            call = with_settings(lambda item: _on_host(self._one(item, *shared)))
-            return list(_cores().map(call, items))
-        results = []
-        for first in range(0, len(items), size):
-            some = items[first : first + size]
-            done = _on_host(
-                self._in_batch(stacked(list(islice(cycle(some), size))), shared, _mesh())
-            )
-            results += [_row(done, row) for row in range(len(some))]
-        return results
+    return psutil.virtual_memory().available / len(stats)
 
 
 def stacked(trees: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
-def _row(tree: Any, row: int) -> Any:
-    return jax.tree.map(lambda leaf: leaf[row], tree)
-
-
-def _on_host(tree: Any) -> Any:
+def on_host(tree: Any) -> Any:
     return jax.tree.map(np.asarray, tree)
 
 
-def _mesh() -> Mesh:
+def mesh() -> Mesh:
     return Mesh(devices(), ("device",))
-
-
-@cache
-def _cores() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(num_cores())

@@ -1,7 +1,7 @@
 """A case's sets of fields: paired with the samples, held to one grid and period, and packed."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ def load_members(
 
     Without an ensemble, the only name is "".
     """
-    fields = _named_fields(case)
+    fields = named_fields(case)
     labels = {name: one.labels for name, one in fields.items()}
     for name, own in labels.items():
         if name and own.attrs["origin"] == "the fields":
@@ -72,7 +72,7 @@ def load_members(
     return samples, members
 
 
-def _named_fields(case: Case) -> dict[str, Fields]:
+def named_fields(case: Case, wrap: Callable[[xr.DataArray], Fields] = Fields) -> dict[str, Fields]:
     given = case.fields
     if isinstance(given, Sequence):
         given = {f"member {number}": one for number, one in enumerate(given, 1)}
@@ -80,9 +80,7 @@ def _named_fields(case: Case) -> dict[str, Fields]:
         given = {"": given}
     if not 0 < len(given) <= MAX_MEMBERS:
         raise InputError(f"{case.origin}: {len(given)} sets of fields. Give 1 to {MAX_MEMBERS}.")
-    return {
-        str(name): one if isinstance(one, Fields) else Fields(one) for name, one in given.items()
-    }
+    return {str(name): one if isinstance(one, Fields) else wrap(one) for name, one in given.items()}
 
 
 def _check_grids(labels: Mapping[str, xr.Dataset], origin: str) -> None:

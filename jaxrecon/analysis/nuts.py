@@ -5,15 +5,16 @@ from jaxtyping import Array
 from scipy.special import expit
 
 from jaxrecon.analysis.auto import BATCH, draw_directly
-from jaxrecon.analysis.devices import Spread, compiled
+from jaxrecon.analysis.devices import compiled
 from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.runs import Run, Runner, Weighted
 from jaxrecon.analysis.seeds import as_key
 from jaxrecon.analysis.settings import Sampler
-from jaxrecon.sampling import Mixture, Path, r_hat
-from jaxrecon.sampling.diagnostics import effective_sample_size
+from jaxrecon.analysis.spread import Spread
+from jaxrecon.sampling import Path
+from jaxrecon.sampling.diagnostics import effective_sample_size, r_hat
 from jaxrecon.sampling.gradients import Chain, nuts
-from jaxrecon.sampling.mixture import fit_mixture
+from jaxrecon.sampling.mixture import Mixture, fit_mixture
 from jaxrecon.sampling.weights import Evidence
 
 _NUM_CHAINS, _NUM_DRAWS = 4, 1000

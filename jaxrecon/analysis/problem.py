@@ -47,8 +47,18 @@ class Problem:
         return next(iter(self.members.values()))
 
 
+def source_model(case: Case) -> SourceModel:
+    """A case's prior and likelihood, as a pytree of pure JAX. Its samples are padded."""
+    problem = prepare(case)
+    require(
+        len(problem.members) == max(case.source.counts) == 1,
+        f"{case.origin}: a model has one source and one set of fields. Make a case for each.",
+    )
+    return replace(problem.model, centred=False)
+
+
 def prepare(case: Case) -> Problem:
-    """Check a case and turn it into arrays. `prepare(case).model` is pure JAX."""
+    """Check a case and turn it into arrays."""
     _check_combination(case)
     samples = (
         samples_from_frame(case.samples) if isinstance(case.samples, pd.DataFrame) else case.samples

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxrecon.analysis.devices import Spread, replicated
+from jaxrecon.analysis.devices import replicated
 from jaxrecon.analysis.seeds import as_key, check_seed, stream
+from jaxrecon.analysis.spread import Spread
 from jaxrecon.io.errors import InputError
-from jaxrecon.sampling import Mover, Particles, Path, Schedule, anneal, weights
+from jaxrecon.sampling import Mover, Path, Schedule, anneal, weights
+from jaxrecon.sampling.annealing import Particles
 from jaxrecon.sampling.path import Reference
 
 

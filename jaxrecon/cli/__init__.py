@@ -2,43 +2,16 @@
 
 import atexit
 import gc
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from jaxrecon.bench import Part
-from jaxrecon.cli import fields
+from jaxrecon.cli import fields, options
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(fields.app)
-
-
-class Method(StrEnum):
-    auto = "auto"
-    published = "published"
-
-
-class Area(StrEnum):
-    full = "full"
-    gaussian = "gaussian"
-
-
-Areas = Annotated[
-    Area | None,
-    typer.Option(
-        case_sensitive=False,
-        help="With the tails, or a fitted Gaussian's, which is the default for IMS messages.",
-    ),
-]
-Calibration = Annotated[
-    str | None,
-    typer.Option(
-        metavar="C0,C1,...",
-        help="The centre of channel i, from 0, is C0 + C1 i + ... keV. Replaces the file's.",
-    ),
-]
 
 
 @app.callback()
@@ -59,7 +32,7 @@ def locate(
     samples: Annotated[
         Path | None, typer.Option(help="A sample table in place of the case's.")
     ] = None,
-    method: Annotated[Method, typer.Option(case_sensitive=False)] = Method.auto,
+    method: options.Method = options.MethodName.auto,
     seed: int = 0,
 ) -> None:
     """Locate the source of a case."""
@@ -72,84 +45,76 @@ def locate(
 
 @app.command()
 def spectrum(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="A vendor's file, or a table of counts or events.")],
     out: Annotated[
         Path, typer.Option(help="Folder for peaks.csv, result.nc, summary.json and report.html.")
     ],
-    energy_range: Annotated[
-        tuple[float, float] | None,
-        typer.Option(
-            "--range",
-            metavar="LOW HIGH",
-            help="The part to analyse, in keV, or in channels if there is no calibration.",
-        ),
-    ] = None,
-    calibration: Calibration = None,
-    nuclides: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--nuclide",
-            metavar="NAME",
-            help="Known to be there. May be repeated. It can give a scale to a spectrum with none.",
-        ),
-    ] = None,
-    recalibrate: Annotated[
-        bool | None,
-        typer.Option(
-            "--recalibrate/--no-recalibrate",
-            help="Refine the scale from the lines. By default, only one that a file stores.",
-        ),
-    ] = None,
-    areas: Areas = None,
-    lines: Annotated[
-        list[float] | None,
-        typer.Option(
-            "--line", metavar="E", help="Give the area and its upper limit here. May be repeated."
-        ),
-    ] = None,
-    fwhm: Annotated[
-        str | None,
-        typer.Option(
-            metavar="F|a,b,c",
-            help="The resolution, instead of learning it: FWHM = F, or FWHM^2 = a + bE + cE^2.",
-        ),
-    ] = None,
-    record: Annotated[
-        int | None, typer.Option(metavar="N", help="Which of a file's spectra to read, from 1.")
-    ] = None,
-    min_probability: Annotated[
-        float,
-        typer.Option(metavar="P", help="List peaks this probable. None below 0.05 are kept."),
-    ] = 0.5,
-    max_sweeps: Annotated[
-        int | None, typer.Option(metavar="N", help="Each chain's budget, warm-up included.")
-    ] = None,
-    method: Annotated[Method, typer.Option(case_sensitive=False)] = Method.auto,
+    energy_range: options.Range = None,
+    calibration: options.Calibration = None,
+    nuclides: options.Nuclides = None,
+    recalibrate: options.Recalibrate = None,
+    areas: options.Areas = None,
+    lines: options.Lines = None,
+    fwhm: options.Fwhm = None,
+    record: options.Record = None,
+    min_probability: options.MinProbability = None,
+    max_sweeps: options.MaxSweeps = None,
+    method: options.Method = options.MethodName.auto,
     seed: int = 0,
 ) -> None:
     """Find a spectrum's peaks, its background and its nuclides."""
-    from jaxrecon import Gibbs
     from jaxrecon.cli.jobs import fit_and_save
-    from jaxrecon.cli.session import finish, numbers, session
+    from jaxrecon.cli.session import finish, session
 
     with session(out):
-        converged = fit_and_save(
-            file,
+        finish(
+            fit_and_save(file, out, method=method.value, seed=seed, **options.of_spectra(context))
+        )
+
+
+@app.command()
+def batch(
+    context: typer.Context,
+    files: Annotated[list[Path], typer.Argument(help="Case files or spectra, or folders of them.")],
+    out: Annotated[Path, typer.Option(help="Folder for summary.csv, and a folder for each file.")],
+    reports: Annotated[
+        bool, typer.Option(help="Write each report.html, which takes longer than a small case.")
+    ] = True,
+    batch_size: Annotated[
+        int | None, typer.Option(metavar="N", help="How many are under way at once.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    energy_range: options.Range = None,
+    calibration: options.Calibration = None,
+    nuclides: options.Nuclides = None,
+    recalibrate: options.Recalibrate = None,
+    areas: options.Areas = None,
+    lines: options.Lines = None,
+    fwhm: options.Fwhm = None,
+    record: options.Record = None,
+    min_probability: options.MinProbability = None,
+    max_sweeps: options.MaxSweeps = None,
+    method: options.Method = options.MethodName.auto,
+    seed: int = 0,
+) -> None:
+    """Run many cases or spectra. The same command goes on from what is done."""
+    from jaxrecon.cli.batches import run_and_announce
+    from jaxrecon.cli.session import session
+
+    with session(out):
+        run_and_announce(
+            files,
             out,
-            calibration=numbers("--calibration", calibration, "C0,C1,..."),
-            record=record,
-            min_probability=min_probability,
-            energy_range=energy_range,
-            lines=lines or (),
-            nuclides=nuclides or (),
-            recalibrate=recalibrate,
-            areas=areas and areas.value,
-            fwhm=numbers("--fwhm", fwhm, "F or a,b,c", most=3),
-            sampler=None if max_sweeps is None else Gibbs(max_sweeps=max_sweeps),
             method=method.value,
             seed=seed,
+            reports=reports,
+            batch_size=batch_size,
+            scheduler=scheduler,
+            **options.of_spectra(context),
         )
-        finish(converged)
 
 
 @app.command()
@@ -173,8 +138,8 @@ def concentrations(
     live_time: Annotated[
         float | None, typer.Option(metavar="S", help="For files that have none.")
     ] = None,
-    calibration: Calibration = None,
-    areas: Areas = None,
+    calibration: options.Calibration = None,
+    areas: options.Areas = None,
     seed: int = 0,
 ) -> None:
     """Measure nuclides in spectra, and write the sample table that locate reads."""
@@ -204,8 +169,9 @@ def demo(
     ),
 ) -> None:
     """Go from a simulated release's spectra to its source, and analyse an ore. The inputs stay."""
+    from jaxrecon.analysis.devices import keep_compiled_code
     from jaxrecon.cli.jobs import fit_and_save, locate_and_save
-    from jaxrecon.cli.session import finish, keep_compiled_code, progress, session
+    from jaxrecon.cli.session import finish, progress, session
     from jaxrecon.simulate.demo import SPECTRUM_NOTE, write_demo
 
     with session(out, out / "spectrum"):

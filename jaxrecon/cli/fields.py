@@ -52,7 +52,8 @@ def footprints(
 ) -> None:
     """Compute first-look sensitivity fields from one layer of wind, without a transport model."""
     import jaxrecon
-    from jaxrecon.cli.session import keep_compiled_code, session
+    from jaxrecon.analysis.devices import keep_compiled_code
+    from jaxrecon.cli.session import session
     from jaxrecon.io.conversion import check_spares
 
     with session(out.parent):

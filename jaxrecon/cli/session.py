@@ -4,7 +4,6 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from pathlib import Path
 
-import platformdirs
 import typer
 from rich.console import Console
 
@@ -24,14 +23,6 @@ def session(*folders: Path) -> Generator[None]:
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(BAD_INPUT) from None
-
-
-def keep_compiled_code() -> None:
-    import jax  # Which the commands that only read and write files do without.
-
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jaxrecon"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @contextmanager

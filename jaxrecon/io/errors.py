@@ -11,6 +11,10 @@ class InputError(ValueError):
     """Input that cannot be used. The message names the file, the place and the remedy."""
 
 
+class DiskFull(InputError):
+    """No room to write. Nothing else that is to go there can succeed either."""
+
+
 class Unstated(InputError):
     """Something that a file cannot say. With `stand_in` for `key`, it can at least be shown."""
 

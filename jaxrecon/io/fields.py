@@ -7,6 +7,7 @@ indexed. The optional coordinates along `sample` are `PER_SAMPLE`.
 
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -43,6 +44,9 @@ LAYOUT = "srs(sample, time, lat, lon), or srs(sample, time) for a known site"
 _ALIASES = {"latitude": "lat", "longitude": "lon"}
 _FILL_VALUES = 1e19  # NetCDF writers mark what they never wrote with 1e20 or more.
 SLAB_VALUES = 2_100_000  # Read at once, from a dense file.
+_PACKING = (
+    Lock()
+)  # One at a time, which also keeps a thread from closing a file that another reads.
 
 
 class Window(NamedTuple):
@@ -102,11 +106,14 @@ class Fields:
 
     def packed(self, key: Hashable, pack: Callable[[], Packed]) -> Packed:
         """The result of `pack`, which is kept for as long as `key` stays the same."""
-        if key not in self._packed:
-            self._packed.clear()  # First, since two may not fit in memory.
-            with self._array:  # Closes a file that reading opens.
-                self._packed[key] = pack()
-        return self._packed[key]
+        if (found := self._packed.get(key)) is not None:
+            return found
+        with _PACKING:
+            if key not in self._packed:
+                self._packed.clear()  # First, since two may not fit in memory.
+                with self._array:  # Closes a file that reading opens.
+                    self._packed[key] = pack()
+            return self._packed[key]
 
     def read(self, samples: np.ndarray, window: Window = WHOLE) -> np.ndarray:
         """Checked values over (sample, step, cell)."""

@@ -24,7 +24,7 @@ def sample_text(table: pd.DataFrame) -> str:
     )
 
 
-def write_samples(table: pd.DataFrame, path: Path) -> None:
+def write_table(table: pd.DataFrame, path: Path) -> None:
     write_files(
         path.parent, {path.name: lambda aside: aside.write_bytes(sample_text(table).encode())}
     )

@@ -1,35 +1,39 @@
 """MT-DREAM(ZS) and annealed importance sampling, in pure JAX."""
 
-from jaxrecon.sampling.annealing import Mover, Particles, anneal
-from jaxrecon.sampling.diagnostics import r_hat
+from typing import TYPE_CHECKING
+
+from jaxrecon.sampling.annealing import Mover, anneal
 from jaxrecon.sampling.dream import Dream
-from jaxrecon.sampling.mixture import Mixture
+from jaxrecon.sampling.fixed_budget import infer
+from jaxrecon.sampling.models import Model
 from jaxrecon.sampling.path import Path
-from jaxrecon.sampling.pilot import fit_reference, temper
-from jaxrecon.sampling.priors import Box, NumPyroPrior, Prior, StandardNormal
-from jaxrecon.sampling.product import Product
-from jaxrecon.sampling.schedules import Schedule, direct_schedule, published_schedule, respace
-from jaxrecon.sampling.weights import evidence, information_gain
+from jaxrecon.sampling.priors import Box, Prior, StandardNormal
+from jaxrecon.sampling.schedules import Schedule, published_schedule
+from jaxrecon.sampling.weights import evidence
+
+if TYPE_CHECKING:
+    from jaxrecon.sampling.numpyro_kernel import DreamKernel
 
 __all__ = [
     "Box",
     "Dream",
-    "Mixture",
+    "DreamKernel",
+    "Model",
     "Mover",
-    "NumPyroPrior",
-    "Particles",
     "Path",
     "Prior",
-    "Product",
     "Schedule",
     "StandardNormal",
     "anneal",
-    "direct_schedule",
     "evidence",
-    "fit_reference",
-    "information_gain",
+    "infer",
     "published_schedule",
-    "r_hat",
-    "respace",
-    "temper",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name != "DreamKernel":
+        raise AttributeError(f"module 'jaxrecon.sampling' has no attribute {name!r}")
+    from jaxrecon.sampling.numpyro_kernel import DreamKernel  # NumPyro is slow to import.
+
+    return DreamKernel

@@ -1,12 +1,13 @@
 """MT-DREAM(ZS) (Laloy and Vrugt, 2012; Yee, section 3.2) over a batch of chains."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jax.random as jr
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, ScalarLike
 
 from jaxrecon.sampling.archive import Archive
@@ -16,7 +17,7 @@ from jaxrecon.sampling.multiple_try import Evaluate, Points, multiple_try
 from jaxrecon.sampling.proposals import SnookerLine, Subspace
 from jaxrecon.sampling.variates import fence
 
-LogDensity: TypeAlias = Callable[[Array], Array]
+LogDensity: TypeAlias = Callable[[Any], Array]
 
 
 class Crossover(NamedTuple):
@@ -36,6 +37,19 @@ class DreamState(NamedTuple):
     archive: Archive
     crossover: Crossover
     iteration: Int[Array, ""]
+    unravel: jax.tree_util.Partial | None = None  # From a vector, if positions are pytrees.
+
+    @property
+    def position(self) -> Any:
+        """Of every chain, in the form in which they were started."""
+        return self.as_given(self.chains.position)
+
+    def as_given(self, vectors: Float[Array, "*batch dim"]) -> Any:
+        if (unravel := self.unravel) is None:
+            return vectors
+        for _ in vectors.shape[:-1]:
+            unravel = jax.vmap(unravel)
+        return unravel(vectors)
 
 
 class DreamInfo(NamedTuple):
@@ -44,8 +58,8 @@ class DreamInfo(NamedTuple):
 
 
 class Draws(NamedTuple):
-    position: Float[Array, "chain draw dim"]
-    r_hat: Float[Array, " dim"]
+    position: Any  # In the form of the starts, over (chain, draw).
+    r_hat: Any  # In the form of one position.
     acceptance: Float[Array, " chain"]
     fault: Fault
     state: DreamState
@@ -85,12 +99,21 @@ class Dream(eqx.Module):
     def init(
         self,
         log_density: LogDensity,
-        positions: Float[Array, "chain dim"],
-        archive: Float[Array, "state dim"],
+        positions: Any,
+        archive: Any,
         capacity: int = 4096,
     ) -> DreamState:
-        """Start chains at `positions`; `archive` is ten or more prior draws for each dimension."""
-        return self.start(self._batched(log_density)(positions), Archive.of(archive, capacity))
+        """Start chains at `positions`; `archive` is ten or more prior draws for each dimension.
+
+        Both are arrays or pytrees, with the chains or draws along each leaf's first axis.
+        """
+        unravel = None
+        if getattr(positions, "ndim", 0) != 2:
+            first = jax.tree.map(lambda leaf: leaf[0], positions)
+            unravel = jax.tree_util.Partial(ravel_pytree(first)[1])
+            positions, archive = map(jax.vmap(lambda x: ravel_pytree(x)[0]), (positions, archive))
+        chains = self._batched(log_density, unravel)(positions)
+        return self.start(chains, Archive.of(archive, capacity))._replace(unravel=unravel)
 
     def step(
         self,
@@ -104,7 +127,7 @@ class Dream(eqx.Module):
         With `adapt` off, the crossover probabilities are frozen and the archive grows only until
         it is full. From then on the chains share only the kind of each move.
         """
-        return self.advance(key, state, self._batched(log_density), adapt)
+        return self.advance(key, state, self._batched(log_density, state.unravel), adapt)
 
     def sample(
         self,
@@ -134,7 +157,8 @@ class Dream(eqx.Module):
         state, fault, kept, accepted = jax.lax.fori_loop(
             0, len(keys), one_step, (state, fault, kept, accepted)
         )
-        return Draws(kept, r_hat(kept), accepted / (num_draws * thin), fault, state)
+        acceptance = accepted / (num_draws * thin)
+        return Draws(state.as_given(kept), state.as_given(r_hat(kept)), acceptance, fault, state)
 
     def start(self, chains: Points, archive: Archive) -> DreamState:
         """`init` for points that are evaluated already."""
@@ -191,8 +215,12 @@ class Dream(eqx.Module):
         )
         due = (iteration % self.thinning == 0) & (adapt | (archive.size < len(archive.states)))
         archive = archive.add(chains.position, due)
-        return DreamState(chains, archive, crossover, iteration), DreamInfo(accepted, fault)
+        state = DreamState(chains, archive, crossover, iteration, state.unravel)
+        return state, DreamInfo(accepted, fault)
 
-    def _batched(self, log_density: LogDensity) -> Evaluate:
+    def _batched(self, log_density: LogDensity, unravel: Callable | None) -> Evaluate:
+        def of_vector(x: Array) -> Array:
+            return log_density(unravel(x) if unravel else x)
+
         # Not one vmap: on a CPU, jaxlib 0.10.2 gets some fused products wrong past 32,768 rows.
-        return lambda x: Points(x, jax.lax.map(log_density, x, batch_size=self.batch_size))
+        return lambda x: Points(x, jax.lax.map(of_vector, x, batch_size=self.batch_size))

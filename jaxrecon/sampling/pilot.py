@@ -22,6 +22,7 @@ ARCHIVE_SIZE = 1024
 _NUM_FIT_POINTS = 4096
 _NUM_CLIMBING_STEPS = 40
 LEAST_FIT_ESS = 400
+MEMORY = 3  # Rounds that each fit learns from, so that one unlucky round forgets no mode.
 
 
 def temper(
@@ -93,16 +94,19 @@ def fit_reference(
     position: Float[Array, "point dim"],
     log_weight: Float[Array, " point"],
     log_likelihood: Float[Array, " point"],
+    num_points: int = _NUM_FIT_POINTS,
 ) -> Mixture:
     """Fit a mixture that covers the weighted points generously.
 
     Weights are capped until enough points count. Unlike tempering, a cap keeps the best points
     ahead of a vast plateau. Half of the mass then goes to poorer fits and outlying points, so that
-    tails and minor modes are sampled more often than they weigh.
+    tails and minor modes are sampled more often than they weigh. Fewer `num_points` make a coarser
+    and cheaper fit.
     """
+    share = min(num_points / _NUM_FIT_POINTS, 1)
     resample_key, fit_key = jr.split(key)
     alive = log_weight > -jnp.inf
-    goal = jnp.minimum(LEAST_FIT_ESS, 0.5 * alive.sum())
+    goal = jnp.minimum(share * LEAST_FIT_ESS, 0.5 * alive.sum())
     log_weight -= log_weight.max()
     # The cap's depth below the largest weight can be 0.1 or 1e6.
     log_depth = -_largest(
@@ -113,9 +117,10 @@ def fit_reference(
         2 * weight + _favour_poor_fits(weight, log_likelihood) + _favour_outliers(weight, position)
     )
 
-    rows = weights.resample(weight, _NUM_FIT_POINTS, jr.uniform(resample_key))
+    rows = weights.resample(weight, min(num_points, _NUM_FIT_POINTS), jr.uniform(resample_key))
     num_distinct = 1 + (jnp.diff(rows) > 0).sum()
-    return fit_mixture(fit_key, position[rows], num_distinct, num_components(position.shape[1]))
+    count = max(2, int(share * num_components(position.shape[1])))
+    return fit_mixture(fit_key, position[rows], num_distinct, count)
 
 
 def num_components(dim: int) -> int:

@@ -94,9 +94,20 @@ class SourceModel(eqx.Module):
         return Path(StandardNormal(self.dim), self, batch_size=batch_size)
 
     def __call__(self, position: Float[Array, " dim"]) -> Scalar:
-        parameters, concentration = self.source(position)
-        of_samples = self.log_terms(parameters, concentration).sum()
-        return sum((term(parameters) for term in self.terms), of_samples)
+        return self._log_likelihood(*self.source(position))
+
+    def log_likelihood(self, parameters: Parameters) -> Scalar:
+        """Of a source that is given by the values of `free_names`, for priors of your own.
+
+        It is the source that the fields point to: any misplacement of the plume is left out.
+        """
+        parameters = self._completed(parameters)
+        return self._log_likelihood(parameters, self.predict(parameters))
+
+    def predict(self, parameters: Parameters) -> Float[Array, " sample"]:
+        """The concentrations that such a source gives (Eq. 29)."""
+        parameters = self._completed(parameters)
+        return self._strength(parameters) * (self._factor(parameters) * self._response(parameters))
 
     def log_terms(
         self, parameters: Parameters, concentration: Float[Array, " sample"]
@@ -132,25 +143,15 @@ class SourceModel(eqx.Module):
             apparent = self.misplacement.apparent_source(
                 self.priors, self.release, parameters, shift
             )
-        site = (apparent.get("lon", jnp.zeros(())), apparent.get("lat", jnp.zeros(())))
-        response = self.release.response(self.sensitivity, site, apparent)
+        response, factor = self._response(apparent), self._factor(parameters)
         if shift.size:  # The amount is kept, so a rate changes with the duration.
             response *= 10 ** (apparent[self.strengths[0]] - parameters[self.strengths[0]])
-        factor = self.unit_factor * parameters.get("model_bias", 1.0)
-
-        strength, total = jnp.zeros(()), jnp.zeros(())
-        measures = self.nuclides.measures if self.nuclides else [True]
-        for name, own in zip(self.strengths, measures, strict=True):
-            if self.centred:
-                prior = self.priors[name]
-                fitted = self._fitted_log10_strength(response, self.samples.detected & own)
-                turn = prior.cdf(fitted - jnp.log10(factor)) - 0.5
-                parameters[name] = prior.quantile((levels[name] + turn) % 1)
-            strength = jnp.where(own, 10 ** parameters[name], strength)
-            total += 10 ** parameters[name]
-        if self.nuclides:
-            parameters[self.release.strength] = jnp.log10(total)
-        return parameters | self.release.derived(parameters), strength * (factor * response)
+        for name, own in self._measures if self.centred else ():
+            prior = self.priors[name]
+            fitted = self._fitted_log10_strength(response, self.samples.detected & own)
+            turn = prior.cdf(fitted - jnp.log10(factor)) - 0.5
+            parameters[name] = prior.quantile((levels[name] + turn) % 1)
+        return self._with_derived(parameters), self._strength(parameters) * (factor * response)
 
     def draw_parameters(self, key: PRNGKeyArray, position: Float[Array, " dim"]) -> Parameters:
         """The parameters as they are reported: of the true source, not the apparent one."""
@@ -168,6 +169,45 @@ class SourceModel(eqx.Module):
         normal = self.is_error | (np.arange(self.dim) >= len(self.free_names))
         density = independent_density(own, self.source(position)[0])
         return jnp.log(density) - (normal * position**2).sum() / 2
+
+    def _completed(self, parameters: Parameters) -> Parameters:
+        if missing := [name for name in self.free_names if name not in parameters]:
+            raise ValueError(f"The parameters lack {missing}. Give all of {self.free_names}.")
+        known = {name: prior.quantile(jnp.zeros(())) for name, prior in self.priors.items()}
+        values = known | {name: jnp.asarray(value, float) for name, value in parameters.items()}
+        if "duration_h" in values:
+            values["stop_h"] = values["start_h"] + values["duration_h"]
+        return self._with_derived(values)
+
+    def _with_derived(self, parameters: Parameters) -> Parameters:
+        if self.nuclides:
+            total = sum(10 ** parameters[name] for name in self.strengths)
+            parameters = parameters | {self.release.strength: jnp.log10(total)}
+        return parameters | self.release.derived(parameters)
+
+    def _response(self, parameters: Parameters) -> Float[Array, " sample"]:
+        site = (parameters.get("lon", jnp.zeros(())), parameters.get("lat", jnp.zeros(())))
+        return self.release.response(self.sensitivity, site, parameters)
+
+    def _factor(self, parameters: Parameters) -> Scalar:
+        return self.unit_factor * parameters.get("model_bias", 1.0)
+
+    def _strength(self, parameters: Parameters) -> Array:
+        """Of each sample's nuclide."""
+        strength = jnp.zeros(())
+        for name, own in self._measures:
+            strength = jnp.where(own, 10 ** parameters[name], strength)
+        return strength
+
+    @property
+    def _measures(self) -> list[tuple[str, Array | bool]]:
+        """Each strength, and the samples that measure it."""
+        measures = self.nuclides.measures if self.nuclides else [True]
+        return list(zip(self.strengths, measures, strict=True))
+
+    def _log_likelihood(self, parameters: Parameters, concentration: Array) -> Scalar:
+        of_samples = self.log_terms(parameters, concentration).sum()
+        return sum((term(parameters) for term in self.terms), of_samples)
 
     def _fitted_log10_strength(
         self, response: Float[Array, " sample"], detected: Bool[Array, " sample"]

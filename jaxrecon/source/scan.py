@@ -2,8 +2,7 @@
 
 import jax.numpy as jnp
 
-from jaxrecon.sampling import Mixture
-from jaxrecon.sampling.mixture import PRIOR_SCALE
+from jaxrecon.sampling.mixture import PRIOR_SCALE, Mixture
 from jaxrecon.sampling.pilot import num_components
 from jaxrecon.source.model import SourceModel
 

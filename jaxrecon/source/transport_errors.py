@@ -5,7 +5,8 @@ from typing import ClassVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import jax.random as jr
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxrecon.source.priors import LogNormal
 from jaxrecon.source.releases import Parameters, Priors
@@ -14,6 +15,7 @@ from jaxrecon.source.samples import Samples
 ERROR_PARAMETERS = ("error_scale", "model_bias")
 _QUIET_SCALE = 0.5  # Of the error's scale, where no plume is predicted.
 _FRACTIONATION = 0.1  # How far the transport of two nuclides in the same air differs, in ln units.
+_WILDEST = 20.0  # Of a drawn error, in ln units: the tails would overflow float32.
 
 
 class TransportErrors(eqx.Module):
@@ -59,6 +61,19 @@ class TransportErrors(eqx.Module):
         """The probability that each sample would measure less than `value`."""
         predicted, variance = _distribution(samples, concentration, parameters)
         return student_t2(jnp.log((value + samples.threshold / 2) / predicted), variance)[1]
+
+    def draw(
+        self,
+        key: PRNGKeyArray,
+        samples: Samples,
+        concentration: Float[Array, " sample"],
+        parameters: Parameters,
+    ) -> Float[Array, " sample"]:
+        """What each sample measures, if it has no laboratory error and no `lead`."""
+        predicted, variance = _distribution(samples, concentration, parameters)
+        sine = jr.uniform(key, predicted.shape, minval=-1)
+        residual = sine * jnp.sqrt(2 * variance / (1 - sine**2))
+        return predicted * jnp.exp(residual.clip(-_WILDEST, _WILDEST)) - samples.threshold / 2
 
 
 def student_t2(residual: Array, variance: Array) -> tuple[Array, Array]:

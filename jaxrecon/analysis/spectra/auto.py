@@ -9,19 +9,14 @@ from typing import Any
 import numpy as np
 from jaxtyping import Array
 
-from jaxrecon.analysis.devices import (
-    Spread,
-    devices,
-    on_cpu,
-    return_freed_memory,
-    with_settings,
-)
+from jaxrecon.analysis.devices import devices, on_cpu, return_freed_memory, with_settings
 from jaxrecon.analysis.seeds import as_key, stream
 from jaxrecon.analysis.spectra.convergence import Analysed, analyse
 from jaxrecon.analysis.spectra.layout import Layout, Span
 from jaxrecon.analysis.spectra.segment import Segment, flat, whole_areas
 from jaxrecon.analysis.spectra.settings import Gibbs
 from jaxrecon.analysis.spectra.window_model import FLOOR, Prepared, prepare
+from jaxrecon.analysis.spread import Spread
 from jaxrecon.io.threads import num_cores
 from jaxrecon.spectrum import collapsed
 from jaxrecon.spectrum.response import Tails
