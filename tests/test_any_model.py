@@ -82,7 +82,7 @@ def test_masks_scales_and_values_that_round_to_an_edge():
     target = sampling.Model(model)
     found = jax.jit(lambda key: sampling.infer(key, target.path(), num_rounds=3))(jr.key(0))
     assert (found.log_evidence, found.num_faults) == (pytest.approx(np.log(exact), abs=0.02), 0)
-    assert target.log_density(jnp.array([0.0, -200.0, 0.0])) == -np.inf
+    assert jax.jit(lambda x: target.log_density(x))(jnp.array([0.0, -200.0, 0.0])) == -np.inf
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ import jax
 from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from jaxrecon.sampling.variates import fence
+
 Result = TypeVar("Result")
 
 
@@ -19,6 +21,8 @@ def as_one_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
     traced = jax.jit(function)
 
     def marked(*arguments: Any) -> Any:
-        return set_xla_metadata(traced(*arguments), xla_cpu_small_call="true", inlineable="false")
+        # XLA aborts if an argument is a constant, as one that a user's `jit` closes over is.
+        result = traced(*fence(arguments))
+        return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
 
     return jax.lax.platform_dependent(*arguments, cpu=sequential_vmap(marked), default=traced)
