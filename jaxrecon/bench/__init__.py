@@ -11,3 +11,4 @@ class Part(StrEnum):
     scaling = "scaling"
     paper = "paper"
     questions = "questions"
+    batches = "batches"

@@ -32,7 +32,7 @@ class Row(NamedTuple):
 def plan(only: Collection[Part] = (), quick: bool = False) -> list[Row]:
     """A quick run leaves out the parts that have no quick row, unless they are asked for."""
     rows = [*_likelihood(), *_dream(), *_gibbs(), *_evidence(), *_scaling(), _paper()]
-    rows += _questions() if Part.questions in only else []  # They would double the whole.
+    rows += [row for row in [*_questions(), *_batches()] if row.part in only]  # They take long.
     whole = set(only) - {row.part for row in rows if row.quick}
     return [
         row
@@ -122,3 +122,16 @@ def _questions() -> list[Row]:
         *("profile, known site", "profile, 3 segments", "classical methods"),
     )
     return [Row(Part.questions, name, "calls.question", {"name": name}) for name in names]
+
+
+def _batches() -> list[Row]:
+    return [
+        Row(
+            Part.batches,
+            kind + ", saved with reports" * saved,
+            f"batches.of_{kind}",
+            {"count": count, "saved": saved},
+        )
+        for saved in (False, True)
+        for kind, count in [("cases", 1000), ("spectra", 200)]
+    ]

@@ -13,6 +13,7 @@ _TITLES = {
     Part.scaling: "Whole calls at 1 and 10 times the size (target: 12 times the time and memory)",
     Part.paper: "11 samples, 25 x 16 degrees and 4 days, with packing (target: 20 s and 4000 MB)",
     Part.questions: "Whole calls on 144 samples with a constant release, the fields being packed",
+    Part.batches: "Small cases and spectra in one batch, against warm single calls",
 }
 _HEADINGS = {
     "evaluations_per_s": "evaluations/s",
@@ -25,6 +26,13 @@ _HEADINGS = {
     "rms_error": "error",
     "error_against": "against",
     "seeds": "seeds",
+    "items": "items",
+    "items_per_s": "items/s",
+    "single_calls_per_s": "alone",
+    "throughput_ratio": "ratio",
+    "whole_s": "whole s",
+    "compilations": "compilations",
+    "memory_growth": "growth",
     "seconds": "warm s",
     "time_ratio": "x time",
     "first_call_s": "first s",

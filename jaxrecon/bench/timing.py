@@ -39,7 +39,7 @@ def timed(
         result = jax.block_until_ready(call(seed))
         return time.perf_counter() - start, summarise(result)
 
-    with _compilations() as spans:
+    with compilations() as spans:
         first, _ = once(0)
         calls = []
         for seed in range(1, repeats + 1):
@@ -60,12 +60,12 @@ def covered(spans: list[tuple[float, float]]) -> float:
 
 
 @contextmanager
-def _compilations() -> Generator[list[tuple[float, float]]]:
-    """When JAX was tracing, lowering or compiling."""
+def compilations(step: str = "") -> Generator[list[tuple[float, float]]]:
+    """When JAX was tracing, lowering or compiling, or at one such `step`."""
     spans = []
 
     def listen(event: str, start_time: float, end_time: float, **_: str | int) -> None:
-        if event.startswith("/jax/core/compile/"):
+        if event.startswith(f"/jax/core/compile/{step}"):
             spans.append((start_time, end_time))
 
     jax.monitoring.register_event_time_span_listener(listen)

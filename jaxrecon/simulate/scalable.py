@@ -43,8 +43,8 @@ def comb_lines(num_channels: int) -> dict[float, float]:
     return dict(zip(energies.tolist(), np.resize(_AREAS, len(channels)).tolist(), strict=True))
 
 
-def comb_spectrum(num_channels: int) -> xr.DataArray:
+def comb_spectrum(num_channels: int, seed: int = 0) -> xr.DataArray:
     """`comb_lines` on a gently waving background, so that every stretch is about as hard."""
     centres = _LOWEST + _CHANNEL * np.arange(num_channels)
-    background, rng = 200 + 50 * np.cos(centres / 150), np.random.default_rng(0)
+    background, rng = 200 + 50 * np.cos(centres / 150), np.random.default_rng(seed)
     return simulate_spectrum(centres, comb_lines(num_channels), background, lambda _: FWHM, rng)
