@@ -1,11 +1,14 @@
 """A result as an output folder."""
 
+import io
 import json
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
+import h5netcdf
 import xarray as xr
+from xarray.backends import H5NetCDFStore
 
 from jaxrecon.io.errors import InputError, reading
 from jaxrecon.io.output import sha256_of, write_files
@@ -100,13 +103,17 @@ def _write_table(result: xr.DataTree, path: Path) -> None:
 
 
 def _write_netcdf(result: xr.DataTree, path: Path) -> None:
-    encoding = {
-        node.path: {
-            name: {"zlib": True, "complevel": 1, "shuffle": True}
-            for name, array in node.data_vars.items()
-            if array.nbytes > _COMPRESSED_BYTES and array.dtype.kind == "f"
-        }
-        for node in result.subtree
-    }
-    # In memory first, since HDF5 does not recover from a write that fails.
-    path.write_bytes(result.to_netcdf(engine="h5netcdf", encoding=encoding))
+    """In memory first, since HDF5 does not recover from a write that fails.
+
+    `to_netcdf` cannot do that beside a Dask client, whose lock it would ask for.
+    """
+    with h5netcdf.File(buffer := io.BytesIO(), "w") as file:
+        for node in result.subtree:
+            encoding = {
+                name: {"zlib": True, "complevel": 1, "shuffle": True}
+                for name, array in node.data_vars.items()
+                if array.nbytes > _COMPRESSED_BYTES and array.dtype.kind == "f"
+            }
+            store = H5NetCDFStore(file, node.path, mode="w")
+            node.to_dataset(inherit=False).dump_to_store(store, encoding=encoding)
+    path.write_bytes(buffer.getbuffer())

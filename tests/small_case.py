@@ -73,6 +73,19 @@ def write_small_case(folder, source="", srs='"srs.nc"', keys=""):
     return folder / "case.toml"
 
 
+def write_small_cases(folder, count):
+    """0.toml, 1.toml and so on, with ever higher values. They share their fields."""
+    folder.mkdir(exist_ok=True)
+    first, samples = write_small_case(folder), small_samples()
+    for number in range(count):
+        own = samples.assign(value=(1 + number) * samples["value"])
+        own.to_csv(folder / f"{number}.csv", index=False)
+        text = first.read_text().replace("samples.csv", f"{number}.csv")
+        (folder / f"{number}.toml").write_text(text)
+    first.unlink()
+    return [folder / f"{number}.toml" for number in range(count)]
+
+
 def published_log_likelihood(table, concentration, model_error=0.2, p_h1=1.0):
     """Eq. 19 is a Student-t with 2 degrees of freedom, and Eq. 23 a log-normal CDF."""
     seen, unseen = table[table.detected], table[~table.detected]

@@ -52,7 +52,8 @@ class Checkpoint:
         with _TRACING:
             if (key := (id(function), signature(arguments))) not in self._programs:
                 text = function.lower(*arguments).as_text() + jax.__version__
-                structure = jax.tree.structure(eqx.filter_eval_shape(function, *arguments))
+                result = eqx.filter_eval_shape(function.__wrapped__, *arguments)
+                structure = jax.tree.structure(result)
                 self._programs[key] = hashlib.sha256(text.encode()).digest(), structure
             return self._programs[key]
 

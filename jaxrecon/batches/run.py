@@ -79,7 +79,7 @@ def batch(
 
     def write() -> None:
         if out:
-            write_table(table.table_of(rows.values()), out / table.NAME)
+            write_table(table.table_of(rows.values()), out / table.NAME, digits=10)
 
     num_reused = 0
     with (

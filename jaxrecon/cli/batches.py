@@ -27,9 +27,9 @@ def run_and_announce(files: list[Path], out: Path, **options: Any) -> None:
     reused = rows.attrs["num_reused"]
     earlier = f" An earlier run had finished {reused}." * bool(reused)
     typer.echo(f"{len(rows)} in all: {counts}.{earlier}\nWrote {out / table.NAME}.")
-    failed = rows["error"][rows["status"] == table.FAILED]
-    for error in failed.head(_MOST_LISTED):
-        typer.echo(f"Error: {error}", err=True)
+    failed = rows.set_index("name")["error"][(rows["status"] == table.FAILED).values]
+    for name, error in failed.head(_MOST_LISTED).items():
+        typer.echo(f"Error in {name}: {error}", err=True)
     if len(failed) > _MOST_LISTED:
         typer.echo(f"The table has {len(failed) - _MOST_LISTED} more errors.", err=True)
     if len(failed):
