@@ -31,7 +31,7 @@ CENTRES = 400 + 0.4 * np.arange(200)
 
 
 def inside_everything(function, data):
-    """`function(key, row)` for each of (device, step, lane), under jit, shard_map, scan and vmap."""
+    """`function(key, row)` for each of (device, step, lane), in jit, shard_map, scan and vmap."""
 
     def on_device(keys, data):
         step = jax.vmap(function)

@@ -21,7 +21,8 @@ OneSet: TypeAlias = Fields | xr.DataArray
 
 @dataclass(frozen=True)
 class Case:
-    """
+    """The samples, the fields and the hypothesis that `locate` takes.
+
     Attributes
     ----------
     samples

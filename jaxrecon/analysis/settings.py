@@ -188,7 +188,8 @@ class Classical:
 
 @dataclass(frozen=True)
 class Likelihood:
-    """
+    """How the samples may differ from a source's predictions.
+
     Attributes
     ----------
     model_error
@@ -211,7 +212,8 @@ class Likelihood:
 
 @dataclass(frozen=True)
 class Sampler:
-    """
+    """The annealing's settings.
+
     Attributes
     ----------
     error_target

@@ -1,8 +1,7 @@
 """A source hypothesis, from the sampler's coordinates to the likelihood."""
 
 import math
-from collections.abc import Callable
-from typing import TypeAlias
+from typing import Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -20,7 +19,13 @@ from jaxrecon.source.samples import Samples
 from jaxrecon.source.sensitivity import LookUp
 from jaxrecon.source.transport_errors import ERROR_PARAMETERS, TransportErrors
 
-Term: TypeAlias = Callable[[Parameters], Scalar]
+
+@runtime_checkable
+class Term(Protocol):
+    """The log likelihood of other data, as a JAX function of the parameters by name."""
+
+    def __call__(self, parameters: Parameters, /) -> Scalar: ...
+
 
 # Points times samples in one batch: what stays in a CPU's cache, and what fills a GPU.
 _BATCH_VALUES = {"cpu": 2**16, "gpu": 2**25}

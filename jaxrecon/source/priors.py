@@ -48,6 +48,8 @@ class Latitude(eqx.Module):
 
 
 class LogNormal(eqx.Module):
+    """`sigma` is the standard deviation of the natural logarithm."""
+
     median: Scalar | float
     sigma: Scalar | float
 

@@ -10,7 +10,8 @@ from jaxrecon.analysis.settings import require
 
 @dataclass(frozen=True)
 class Gibbs:
-    """
+    """The spectrum sampler's settings.
+
     Attributes
     ----------
     num_chains

@@ -53,6 +53,8 @@ class Widths(NamedTuple):
 
 
 class AtomPrior(NamedTuple):
+    """The prior of the atoms' number, areas and widths."""
+
     alpha: Float[Array, ""]
     theta: Float[Array, ""]
     floor: Float[Array, " grid"]  # The least area; smaller atoms are lost in the background.
@@ -125,6 +127,8 @@ class Window(NamedTuple):
 
 
 class State(NamedTuple):
+    """One chain in one window. Make it with `init`."""
+
     atoms: Float[Array, "3 slot"]  # The first `num_atoms` are alive.
     num_atoms: Int[Array, ""]
     eta: Float[Array, " eta"]

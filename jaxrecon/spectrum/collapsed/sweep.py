@@ -48,6 +48,8 @@ def usual_repeats(num_lines: int, loose_tree: bool) -> np.ndarray:
 
 
 class Draws(NamedTuple):
+    """The kept sweeps of one chain, with positions on the window's own scale."""
+
     area: Float[Array, "*draw slot"]  # Counts inside the window; 0 in an empty slot.
     position: Float[Array, "*draw slot"]
     sigma: Float[Array, "*draw slot"]
@@ -62,6 +64,7 @@ def init(
     tree: Float[Array, " cell"],
     window: Window,
 ) -> State:
+    """A chain at these values, with the counts that they predict."""
     empty, prior = jnp.zeros_like(window.counts), window.with_tables().background
     state = State(atoms, num_atoms, eta, tree, empty, empty, tree)
     return with_tree(state._replace(peaks=peak_counts(state, window)), tree, prior)

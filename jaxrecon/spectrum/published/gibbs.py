@@ -13,6 +13,8 @@ from jaxrecon.spectrum.published.model import Model, State
 
 
 class Info(NamedTuple):
+    """What one sweep did."""
+
     num_occupied: Int[Array, ""]  # Near N, the truncation binds.
     num_moved: Int[Array, ""]  # Occupied atoms whose step was accepted.
     weights_accepted: Bool[Array, ""]  # Always, unless the centre depends on the peaks.
@@ -20,6 +22,8 @@ class Info(NamedTuple):
 
 
 class Draws(NamedTuple):
+    """The kept sweeps of one chain."""
+
     position: Float[Array, "draw atom"]  # Z
     peak_share: Float[Array, "draw atom"]  # w p
     cell_share: Float[Array, "draw cell"]  # (1 - w) q
