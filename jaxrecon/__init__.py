@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from jaxrecon.io.conversion import write_fields
     from jaxrecon.io.errors import InputError
     from jaxrecon.io.fields import Fields
+    from jaxrecon.io.result_file import load_result
     from jaxrecon.io.samples import read_samples
     from jaxrecon.io.sensitivity import read_fields
     from jaxrecon.io.sites import read_sites
     from jaxrecon.io.spectrum import read_spectrum
+    from jaxrecon.report.regions import credible_regions
     from jaxrecon.report.summary import summarise
     from jaxrecon.saving import save
 
@@ -43,9 +45,11 @@ _HOMES = {
     "batch": "batches.run",
     "checkpoint": "analysis.checkpoints",
     "concentrations": "analysis.concentrations",
+    "credible_regions": "report.regions",
     "fit_spectrum": "analysis.spectra.fit",
     "footprints": "analysis.footprints",
     "load_case": "analysis.case",
+    "load_result": "io.result_file",
     "locate": "analysis.locate",
     "read_fields": "io.sensitivity",
     "read_samples": "io.samples",
@@ -71,9 +75,11 @@ __all__ = [
     "batch",
     "checkpoint",
     "concentrations",
+    "credible_regions",
     "fit_spectrum",
     "footprints",
     "load_case",
+    "load_result",
     "locate",
     "read_fields",
     "read_samples",

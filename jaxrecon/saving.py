@@ -1,23 +1,20 @@
 """A result as an output folder."""
 
-import io
 import json
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
-import h5netcdf
 import xarray as xr
-from xarray.backends import H5NetCDFStore
 
 from jaxrecon.io.errors import InputError, reading
 from jaxrecon.io.output import sha256_of, write_files
+from jaxrecon.io.result_file import write_result
 from jaxrecon.report.spectrum_summary import LINE_COLUMNS, PEAK_COLUMNS, line_table, peak_table
 from jaxrecon.report.summary import summarise
 
 _TABLES = {"peaks.csv": (peak_table, PEAK_COLUMNS), "lines.csv": (line_table, LINE_COLUMNS)}
 FILE_NAMES = ("result.nc", "summary.json", "report.html", *_TABLES)
-_COMPRESSED_BYTES = 500_000
 
 
 def save(
@@ -47,11 +44,11 @@ def save(
         result.attrs["min_probability"] = min_probability
     summary = json.dumps(summarise(result), indent=1, allow_nan=False)
     writers: dict[str, Callable[[Path], object]] = {
-        "result.nc": partial(_write_netcdf, result),
+        "result.nc": partial(write_result, result),
         "summary.json": lambda path: path.write_text(summary + "\n"),
     }
     if report and kind in ("source", "spectrum"):
-        writers["report.html"] = partial(_write_page, result)
+        writers["report.html"] = partial(write_page, result)
     if kind == "spectrum":
         check_spares(folder, json.loads(result.attrs["input_hashes"]).values(), "lines" in result)
         writers |= {name: partial(_write_table, result) for name in _table_names("lines" in result)}
@@ -91,7 +88,7 @@ def _is_ours(table: Path) -> bool:
         return False
 
 
-def _write_page(result: xr.DataTree, path: Path) -> None:
+def write_page(result: xr.DataTree, path: Path) -> None:
     from jaxrecon.report.page import render_page  # Matplotlib is slow to import.
 
     path.write_text(render_page(result), encoding="utf-8")
@@ -100,20 +97,3 @@ def _write_page(result: xr.DataTree, path: Path) -> None:
 def _write_table(result: xr.DataTree, path: Path) -> None:
     table = _TABLES[path.name][0](result).assign(energy_unit=result.attrs["energy_unit"])
     table.to_csv(path, index=False, float_format="%.10g", lineterminator="\n")
-
-
-def _write_netcdf(result: xr.DataTree, path: Path) -> None:
-    """In memory first, since HDF5 does not recover from a write that fails.
-
-    `to_netcdf` cannot do that beside a Dask client, whose lock it would ask for.
-    """
-    with h5netcdf.File(buffer := io.BytesIO(), "w") as file:
-        for node in result.subtree:
-            encoding = {
-                name: {"zlib": True, "complevel": 1, "shuffle": True}
-                for name, array in node.data_vars.items()
-                if array.nbytes > _COMPRESSED_BYTES and array.dtype.kind == "f"
-            }
-            store = H5NetCDFStore(file, node.path, mode="w")
-            node.to_dataset(inherit=False).dump_to_store(store, encoding=encoding)
-    path.write_bytes(buffer.getbuffer())

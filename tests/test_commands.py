@@ -40,7 +40,7 @@ def test_locate_writes_its_files_and_keeps_text_as_text(tmp_path):
     assert names(tmp_path / "out") == OUTPUTS
 
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert page.count("data:image/png") == 3
+    assert page.count("data:image/png") == 4
     assert "&lt;script&gt;" in page
     assert not re.search("<script|https?://", page)
     with xr.open_datatree(tmp_path / "out/result.nc") as result:
@@ -105,7 +105,7 @@ def test_a_failed_write_leaves_the_earlier_results_whole(tmp_path, monkeypatch):
     def full_disk(_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("jaxrecon.saving.render_page", full_disk)
+    monkeypatch.setattr("jaxrecon.report.page.render_page", full_disk)
     (tmp_path / "out").mkdir()
     (tmp_path / "out/result.nc").write_text("earlier")
     outcome = run("locate", write_small_case(tmp_path), "--out", tmp_path / "out")

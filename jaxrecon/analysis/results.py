@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 
 from jaxrecon.analysis.runs import Run
+from jaxrecon.io.result_file import FORMAT_VERSION
 from jaxrecon.sampling import weights
 
-FORMAT_VERSION = 1
 QUANTILES = (0.025, 0.5, 0.975)
 _DRAW_SHAPE = (4, 1000)
 

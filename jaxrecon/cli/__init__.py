@@ -163,6 +163,24 @@ def concentrations(
 
 
 @app.command()
+def report(
+    result: Annotated[Path, typer.Argument(help="A result.nc, or its folder.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The page to write, in place of report.html beside it.")
+    ] = None,
+    geojson: Annotated[
+        Path | None, typer.Option(help="Also write a source's credible regions to this file.")
+    ] = None,
+) -> None:
+    """Draw a result's report again."""
+    from jaxrecon.cli.reports import draw_again
+    from jaxrecon.cli.session import session
+
+    with session():
+        draw_again(result, out, geojson)
+
+
+@app.command()
 def demo(
     out: Annotated[Path, typer.Option(help="Folder for the inputs and results.")] = Path(
         "jaxrecon-demo"

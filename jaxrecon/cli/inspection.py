@@ -12,7 +12,7 @@ from jaxrecon.io import samples, sites
 from jaxrecon.io.errors import InputError, Unstated
 from jaxrecon.io.fields import Fields
 from jaxrecon.io.formats import holds_fields
-from jaxrecon.io.netcdf import SUFFIXES, is_netcdf, open_netcdf, reading_netcdf
+from jaxrecon.io.netcdf import SUFFIXES, is_netcdf, open_netcdf
 from jaxrecon.io.table_files import columns_in
 from jaxrecon.io.threads import in_order
 from jaxrecon.io.winds import read_winds
@@ -76,8 +76,7 @@ def _result_or_winds(path: Path) -> str:
         return _with_stand_ins(lambda **more: inputs.winds_in_words(read_winds(path, **more)))
     from jaxrecon.report.summary import as_text
 
-    with reading_netcdf(path, "result"), xr.open_datatree(path) as result:
-        return as_text(result)
+    return as_text(jaxrecon.load_result(path))
 
 
 def _case(path: Path) -> str:

@@ -6,6 +6,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from jaxrecon.report.location_map import draw_regions, draw_surroundings, source_places
+from jaxrecon.report.regions import regions_of
 
 
 def plot_classical(result: xr.DataTree) -> Figure:
@@ -19,7 +20,7 @@ def plot_classical(result: xr.DataTree) -> Figure:
     }
     figure = Figure(figsize=(11, 8.5), layout="constrained")
     first, *others = figure.subplots(2, 2, sharex=True, sharey=True).flat
-    handles = draw_regions(first, result)
+    handles = draw_regions(first, regions := regions_of(result, turned=False))
     first.set_title("Posterior probability", size=10)
     lon, lat = source_places(classical["map_source"])
     handles += first.plot(lon, lat, "kx", ms=9, mew=2, label="MAP source", zorder=5)
@@ -30,6 +31,6 @@ def plot_classical(result: xr.DataTree) -> Figure:
         figure.colorbar(mesh, label=unit, shrink=0.8)
         axes.set_title(f"{title}: not a probability", size=10)
     for axes in (first, *others):
-        draw_surroundings(axes, result, named=False)
+        draw_surroundings(axes, result, regions, named=False)
         axes.label_outer()
     return figure

@@ -5,10 +5,39 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
-from jaxrecon.report.wording import utc
+from jaxrecon.report.wording import label, utc
 
 _COLOUR = "#2166ac"
+
+
+def plot_release(result: xr.DataTree) -> Figure:
+    """When the release began and ended, in UTC, and how much it let out."""
+    draws = result["posterior"].to_dataset()
+    figure = Figure(figsize=(9, 2.8))  # A fixed layout draws in half the time.
+    figure.subplots_adjust(0.05, 0.22, 0.98, 0.97, 0.08)
+    when, amount = figure.subplots(1, 2, width_ratios=(3, 2))
+    for axes, start in ((when, ("start_h", "stop_h")), (amount, "log10_amount")):
+        names = [name for name in map(str, draws) if name.startswith(start)]
+        values = [draws[name].values.ravel() for name in names]
+        edges = np.histogram_bin_edges(np.quantile(values or [0], [0.001, 0.999]), 60)
+        places = utc(result, edges) if axes is when else 10.0**edges
+        for name, own in zip(names, values, strict=True):
+            words = label(result, name).rpartition(" (")[0].replace("$", r"\$")
+            shares = np.histogram(own, edges)[0] / own.size
+            axes.fill_between(places, np.append(shares, 0), step="post", alpha=0.55, label=words)
+        axes.set(yticks=[], ylim=(0, None))
+        if len(names) > 1:
+            axes.legend(fontsize=8)
+    _time_axis(when)
+    when.set_ylabel("Probability")
+    amount.set(xscale="log", xlabel=f"Amount ({result.attrs['amount_unit']})")
+    wide = amount.get_xlim()[1] > 100 * amount.get_xlim()[0]
+    amount.xaxis.set_major_locator(LogLocator(subs=(1,) if wide else (1, 3), numticks=5))
+    amount.xaxis.set_minor_locator(NullLocator())
+    amount.xaxis.set_major_formatter("{x:.3g}")
+    return figure
 
 
 def plot_profile(result: xr.DataTree) -> Figure:

@@ -58,8 +58,8 @@ def hypotheses_in_words(result: xr.DataTree, group: str, *, intervals: bool = Tr
     return [header] + [
         [
             name,
-            _percentage(own["probability"], len(figures) - 1),
-            _percentage(own["prior_probability"], len(figures) - 1),
+            percentage(own["probability"], len(figures) - 1),
+            percentage(own["prior_probability"], len(figures) - 1),
             "ruled out"
             if own["log_evidence"] is None
             else f"{own['log_evidence']:.2f} ± {own['log_evidence_error']:.3f}",
@@ -69,7 +69,7 @@ def hypotheses_in_words(result: xr.DataTree, group: str, *, intervals: bool = Tr
     ]
 
 
-def _percentage(probability: float, rivals: int) -> str:
+def percentage(probability: float, rivals: int) -> str:
     if 0 < probability < 5e-4:
         return "under 0.1 %"
     return "over 99.9 %" if probability > 1 - 5e-4 and rivals else f"{100 * probability:.1f} %"

@@ -13,27 +13,36 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import MaxNLocator
 
-_REGIONS = {0.5: "#b2182b", 0.9: "#ef8a62", 0.99: "#fddbc7"}
+from jaxrecon.report.regions import LEVELS, Regions, regions_of
+from jaxrecon.report.wording import latitude, longitude
+
+_COLOURS = "#b2182b", "#ef8a62", "#fddbc7"
 _SITE_COLOUR = "#1b7837"
 _MOST_NAMED_SITES = 12
 
 
-def plot_location(result: xr.DataTree) -> Figure:
-    """The smallest regions that hold 50, 90 and 99 % of the probability, and the stations."""
+def plot_location(result: xr.DataTree, *, close: bool = False) -> Figure:
+    """The smallest regions that hold 50, 90 and 99 % of the probability, and the stations.
+
+    `close` shows only the surroundings of the 90 % region.
+    """
     figure = Figure(figsize=(9, 6.5), layout="constrained")
-    axes = figure.subplots()
-    regions = draw_regions(axes, result)
-    draw_surroundings(axes, result)
+    axes, regions = figure.subplots(), regions_of(result)
+    handles, centre = draw_regions(axes, regions), regions.lon_edges.mean()
+    draw_surroundings(axes, result, regions, close=close)
     if "sites" in result:
-        _draw_sites(axes, result["sites"].to_dataset())
+        _draw_sites(axes, result["sites"].to_dataset(), centre)
     if (event := json.loads(result.attrs["settings"]).get("event", {})).get("lon") is not None:
-        lon = _near(event["lon"], float(np.mean(axes.get_xlim())))
+        lon = _near(event["lon"], centre)
         axes.plot(lon, event["lat"], "*", mfc="none", mec="k", ms=14, label="Event", zorder=4)
     lons, lats = source_places(result["summary"].to_dataset()["mean"])
-    for number, place in enumerate(zip(lons, lats, strict=True) if len(lons) > 1 else (), 1):
+    for number, place in enumerate(
+        zip(_near(lons, centre), lats, strict=True) if len(lons) > 1 else (), 1
+    ):
         _name(axes, f"Source {number}", place, weight="bold")
-    handles = regions + axes.get_legend_handles_labels()[0]
+    handles += axes.get_legend_handles_labels()[0]
     figure.legend(
         handles=handles,
         loc="outside lower center",
@@ -44,35 +53,42 @@ def plot_location(result: xr.DataTree) -> Figure:
     return figure
 
 
-def draw_regions(axes: Axes, result: xr.DataTree) -> list[Artist]:
+def is_small(result: xr.DataTree) -> bool:
+    """Whether the 90 % region needs a close-up."""
+    regions = regions_of(result)
+    sizes = zip(regions.extent(1), (regions.lon_edges, regions.lat_edges), strict=True)
+    return all(np.ptp(own) < np.ptp(whole) / 6 for own, whole in sizes)
+
+
+def draw_regions(axes: Axes, regions: Regions) -> list[Artist]:
     """Returns what a legend needs."""
-    cells = result["maps"].to_dataset()["location_probability"]
-    mass, lons, lats = cells.values, cells["lon"].values, cells["lat"].values
-    order = np.argsort(-mass, axis=None)
-    mass_above = np.empty(mass.size)
-    mass_above[order] = mass.ravel()[order].cumsum() - mass.ravel()[order]
-    region = np.searchsorted(list(_REGIONS), mass_above.reshape(mass.shape), side="right")
-    colours = ListedColormap([*_REGIONS.values(), "#ffffff"])
-    axes.pcolormesh(lons, lats, region, cmap=colours, vmin=-0.5, vmax=3.5, shading="nearest")
-    return [Patch(color=colour, label=f"{level:.0%} region") for level, colour in _REGIONS.items()]
+    colours, edges = ListedColormap([*_COLOURS, "#ffffff"]), regions[:2]
+    axes.pcolorfast(*edges, regions.rank, cmap=colours, vmin=-0.5, vmax=3.5)
+    pairs = zip(LEVELS, _COLOURS, strict=True)
+    return [Patch(color=colour, label=f"{100 * level:.0f} % region") for level, colour in pairs]
 
 
-def draw_surroundings(axes: Axes, result: xr.DataTree, *, named: bool = True) -> None:
-    """The prior, the stations and the outlines, with axes that hold them all."""
-    bounds = json.loads(result.attrs["prior_bounds"])
-    (west, east), (south, north) = bounds["lon"], bounds["lat"]
+def draw_surroundings(
+    axes: Axes, result: xr.DataTree, regions: Regions, *, named: bool = True, close: bool = False
+) -> None:
+    """The prior, the stations and the outlines, with axes that hold them all unless `close`."""
+    (west, east), (south, north) = regions.lon_edges[[0, -1]], regions.lat_edges[[0, -1]]
     prior = Rectangle((west, south), east - west, north - south, fill=False, ls="--", ec="0.4")
-    axes.add_patch(prior).set_label("Prior")
+    axes.add_patch(prior).set_label("Area searched")
     station_lons, station_lats = _draw_stations(axes, result, (west + east) / 2, named)
-    for set_limits, values in (
-        (axes.set_xlim, [west, east, *station_lons]),
-        (axes.set_ylim, [south, north, *station_lats]),
-    ):
-        margin = 0.04 * np.ptp(values) or 1
-        set_limits(min(values) - margin, max(values) + margin)
+    lons, lats = [west, east, *station_lons], [south, north, *station_lats]
+    reach = 0.54 * np.ptp(lons), 0.54 * np.ptp(lats)
+    if close:
+        lons, lats = regions.extent(1)
+        reach = 1.5 * (size := max(np.ptp(lons), np.ptp(lats))), size
+    lon, lat = (min(lons) + max(lons)) / 2, (min(lats) + max(lats)) / 2
+    axes.set_xlim(lon - reach[0], lon + reach[0])
+    axes.set_ylim(max(lat - reach[1], -90), min(lat + reach[1], 90))
     _draw_outlines(axes)
-    axes.set(xlabel="Longitude (°E)", ylabel="Latitude (°N)")
-    axes.set_aspect(1 / max(np.cos(np.radians((south + north) / 2)), 0.2))
+    for axis, words in ((axes.xaxis, longitude), (axes.yaxis, latitude)):
+        axis.set_major_locator(MaxNLocator(7, steps=[1, 1.5, 2, 3, 5, 6, 10]))
+        axis.set_major_formatter(lambda degrees, _, words=words: words(degrees, 4))
+    axes.set_aspect(1 / max(np.cos(np.radians(lat)), 0.2))
 
 
 def source_places(values: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,8 +98,9 @@ def source_places(values: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
     return lons, lats
 
 
-def _draw_sites(axes: Axes, sites: xr.Dataset) -> None:
+def _draw_sites(axes: Axes, sites: xr.Dataset, centre: float) -> None:
     table = sites[["lon", "lat", "probability"]].to_dataframe().dropna()
+    table["lon"] = _near(table["lon"], centre)
     size = 18 + 160 * table["probability"]
     style = {"facecolors": "none", "edgecolors": _SITE_COLOUR, "linewidths": 1.5, "zorder": 4}
     axes.scatter(

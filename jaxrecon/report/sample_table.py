@@ -41,6 +41,7 @@ def samples_in_words(result: xr.DataTree) -> Table:
         notes = {"outlier": checks["outlier"][row], "unreliable": not checks["reliable"][row]}
         return [
             names[row],
+            str(samples["station"][row]),
             f"{samples['value'][row]:.3g}"
             if samples["detected"][row]
             else f"< {samples['threshold'][row]:.3g}",
@@ -50,5 +51,6 @@ def samples_in_words(result: xr.DataTree) -> Table:
         ]
 
     order = np.lexsort((-influence, ~checks["outlier"].astype(bool)))[:MOST_ROWS]
-    header = ["Sample", f"Measured ({result.attrs['concentration_unit']})", "95 % interval"]
+    unit = result.attrs["concentration_unit"]
+    header = ["Sample", "Station", f"Measured ({unit})", "95 % interval"]
     return [[*header, *columns, ""], *map(in_words, order)]

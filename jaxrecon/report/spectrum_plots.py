@@ -4,13 +4,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from scipy.special import kl_div
 
-from jaxrecon.report.spectrum_summary import line_table, peak_table, place_label
+from jaxrecon.report.spectrum_summary import line_table, peak_label, peak_table, place_label
 from jaxrecon.report.ticks import plain_numbers
 
 _GREEN, _RED, _BLUE, _ORANGE = "#41ab5d", "#d7191c", "#2166ac", "#f5a742"
@@ -18,15 +19,19 @@ _PANEL_FWHMS, _OVERLAP_FWHMS, _MAX_PANELS = 200, 5, 6
 _WIDTH, _TOP, _GAP = 11, 0.4, 0.55  # Inches. A fixed layout draws in half the time.
 
 
-def num_panels(result: xr.DataTree) -> int:
+def _num_panels(result: xr.DataTree) -> int:
     """How many it takes for single peaks to be seen."""
     return int(np.clip(np.ceil(_fwhms(result)[-1] / _PANEL_FWHMS), 1, _MAX_PANELS))
 
 
-def plot_spectrum(result: xr.DataTree, panels: int = 1) -> Figure:
-    """The fit above its residuals, in `panels` parts that are equally many FWHMs wide."""
+def plot_spectrum(result: xr.DataTree, panels: int | None = None) -> Figure:
+    """The fit above its residuals, in `panels` parts: by default enough to label each peak.
+
+    Orange residuals are without the allowance for errors of shape.
+    """
+    panels = panels or _num_panels(result)
     curves = result["curves"].to_dataset().assign(result["observed_data"].to_dataset())
-    fwhms, labelled = _fwhms(result), panels >= num_panels(result)
+    fwhms, labelled = _fwhms(result), panels >= _num_panels(result)
     cuts = np.linspace(0, fwhms[-1], panels + 1)
     figure, rows = _stack(result, panels, (3.6, 0.9) if panels == 1 else (2.3, 0.6))
     peaks, lines = peak_table(result), line_table(result)
@@ -34,9 +39,9 @@ def plot_spectrum(result: xr.DataTree, panels: int = 1) -> Figure:
         part = curves.isel(
             channel=(fwhms > start - _OVERLAP_FWHMS) & (fwhms < end + _OVERLAP_FWHMS)
         )
-        _draw_fit(above, part, headroom=0.25 if labelled else 0.08)
+        _draw_fit(above, part, headroom=0.3 if labelled else 0.08)
         _draw_residuals(below, part)
-        _mark_peaks(above, part, np.asarray(peaks["energy"]), labelled)
+        _mark_peaks(above, part, peaks, labelled)
         named = np.asarray(lines.get("energy", []))
         if named.size:
             low, high = above.get_ylim()
@@ -137,9 +142,10 @@ def _draw_residuals(axes: Axes, curves: xr.Dataset) -> None:
     axes.set_ylabel("Residual", size=9)
 
 
-def _mark_peaks(axes: Axes, curves: xr.Dataset, places: np.ndarray, labelled: bool) -> None:
+def _mark_peaks(axes: Axes, curves: xr.Dataset, peaks: pd.DataFrame, labelled: bool) -> None:
     low, high = axes.get_xlim()
-    places = places[(places >= low) & (places <= high)]
+    rows = [row for row in peaks.to_dict("records") if low <= row["energy"] <= high]
+    places = np.array([row["energy"] for row in rows])
     top = np.maximum(curves["counts"].values, _fit(curves))
     xs, ys = (axes.transScale + axes.transLimits).transform(np.c_[curves["energy"].values, top]).T
 
@@ -152,10 +158,10 @@ def _mark_peaks(axes: Axes, curves: xr.Dataset, places: np.ndarray, labelled: bo
     axes.plot(marks, heights, "v", color=_RED, ms=4, mew=0, label="Listed peak", **style)
     style |= {"size": 7.5, "rotation": 90, "ha": "center", "va": "bottom"}
     free = 0.007
-    for place, mark in zip(places, marks, strict=True) if labelled else ():
+    for row, mark in zip(rows, marks, strict=True) if labelled else ():
         # A close neighbour's label moves aside, but never so far as to mislead.
         if (x := max(mark, free)) < min(mark + 0.012, 0.995):
-            axes.text(x, clear_of_curves(x, 0.006) + 0.06, f"{place:.1f}", **style)
+            axes.text(x, clear_of_curves(x, 0.006) + 0.06, peak_label(row), **style)
             free = x + 0.011
 
 

@@ -65,6 +65,11 @@ def place_label(result: xr.DataTree) -> str:
     return "Channel" if unit == "channel" else f"Energy ({unit})"
 
 
+def peak_label(row: dict) -> str:
+    """Its place and, for a line of a nuclide's own, whose it is."""
+    return f"{row['energy']:.1f}" + (f" {row['nuclide']}" if row.get("origin") == "gamma" else "")
+
+
 def headline(result: xr.DataTree) -> str:
     number, (low, high) = len(peak_table(result)), result.attrs["energy_range"]
     extent, unit = f"{low:.1f} to {high:.1f}", result.attrs["energy_unit"]

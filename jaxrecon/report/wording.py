@@ -43,3 +43,22 @@ def in_words(result: xr.DataTree, name: str, values: list[float]) -> list[str]:
     spread = max(values) - min(values)
     decimals = int(np.clip(1 - np.floor(np.log10(spread)), 2, 6)) if spread else 2
     return [f"{value:.{decimals}f}" for value in values]
+
+
+def longitude(degrees: float, decimals: int = 2) -> str:
+    east = round((degrees + 180) % 360 - 180, decimals)
+    return f"{abs(east):g}°{'' if abs(east) in (0, 180) else 'E' if east > 0 else 'W'}"
+
+
+def latitude(degrees: float, decimals: int = 2) -> str:
+    north = round(degrees, decimals)
+    return f"{abs(north):g}°{'' if north == 0 else 'N' if north > 0 else 'S'}"
+
+
+def setting_in_words(value: object) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{key}: {setting_in_words(own)}" for key, own in value.items() if own is not None)
+        return f"({', '.join(pairs) or 'none'})"
+    if isinstance(value, list):
+        return f"[{', '.join(map(setting_in_words, value))}]"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)

@@ -9,7 +9,7 @@ import xarray as xr
 from threadpoolctl import ThreadpoolController
 
 from jaxrecon.analysis.methods import check_method, silent
-from jaxrecon.analysis.results import FORMAT_VERSION, as_json, versions
+from jaxrecon.analysis.results import as_json, versions
 from jaxrecon.analysis.seeds import check_seed
 from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra import checks
@@ -23,6 +23,7 @@ from jaxrecon.analysis.spectra.published import run_published
 from jaxrecon.analysis.spectra.segment import Segment
 from jaxrecon.analysis.spectra.settings import Gibbs
 from jaxrecon.analysis.spectra.survey import survey
+from jaxrecon.io.result_file import FORMAT_VERSION
 
 
 # On matrices as small as the rough fits', BLAS threads only spin.
