@@ -11,6 +11,8 @@ from scipy import stats
 
 from jaxrecon.simulate.demo import write_demo
 
+ROOT = Path(__file__).parents[1]
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
@@ -30,7 +32,7 @@ def run_in_demo(demo, tmp_path, monkeypatch):
 
 
 def run_page(name):
-    page = (Path(__file__).parents[1] / "docs" / name).read_text(encoding="utf-8")
+    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
     names = {}
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         with jax.numpy_rank_promotion("allow"):  # The default, on which NumPyro relies.
@@ -50,6 +52,24 @@ def test_the_concentrations_page(run_in_demo):
 
 def test_the_spectrum_page(run_in_demo):
     assert run_in_demo("spectra.md")["result"]["lines"]["upper_limit"] > 0
+
+
+def test_the_reports_page(run_in_demo):
+    assert len(run_in_demo("reports.md")["regions"]["features"]) == 3
+    assert Path("map.pdf").exists()
+
+
+def test_every_link_leads_somewhere():
+    def anchors(path):
+        titles = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8"))
+        return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        text = page.read_text(encoding="utf-8")
+        for file, anchor in re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", text):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            assert not anchor or anchor in anchors(target), (page, anchor)
 
 
 def test_the_batches_page(run_in_demo):

@@ -24,8 +24,8 @@ from jaxrecon import sampling, source
 from jaxrecon.simulate.spectrum import simulate_spectrum
 from small_case import HOURS, plain_answer, small_case, small_fields, small_samples
 
-PUBLIC = ["jaxrecon", "jaxrecon.sampling", "jaxrecon.source", "jaxrecon.spectrum.collapsed"]
-PUBLIC += ["jaxrecon.spectrum.published"]
+PUBLIC = ["jaxrecon", "jaxrecon.plots", "jaxrecon.examples", "jaxrecon.sampling", "jaxrecon.source"]
+PUBLIC += ["jaxrecon.spectrum.collapsed", "jaxrecon.spectrum.published"]
 STRENGTHS = {"instant": {"log10_amount": (11, 14)}, "constant": {"log10_rate": (6, 10)}}
 CENTRES = 400 + 0.4 * np.arange(200)
 
