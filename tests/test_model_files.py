@@ -159,7 +159,7 @@ def test_flexpart_netcdf_says_whether_it_decays_and_how_fast(tmp_path):
         fields = read_fields(FLEXPART["NetCDF"](tmp_path, flexpart_run(decay=decay)))
         return prepare(case_of(fields, nuclide)).assumptions
 
-    xenon = 5.243 * 86_400
+    xenon = 453_384  # Seconds, in ENSDF.
     assert assumed(-6.9e-4, "Xe-133")["half_life_applied"] == xenon
     assert assumed(np.log(2) / xenon, "Xe-133")["half_life_applied"] is None
     with pytest.raises(InputError, match=r"does not have the half-life of 125\.8 h"):

@@ -137,7 +137,8 @@ def test_a_result_without_peaks_has_a_header_and_reopens(result, tmp_path):
 
 
 def test_uncalibrated_and_unconverged_over_an_earlier_run(analysed, tmp_path, monkeypatch):
-    monkeypatch.setattr(jaxrecon, "Gibbs", partial(jaxrecon.Gibbs, min_ess=10**5), raising=False)
+    demanding = partial(jaxrecon.Gibbs, min_ess=10**5)
+    monkeypatch.setattr("jaxrecon.analysis.spectra.settings.Gibbs", demanding)
     out = shutil.copytree(analysed[1], tmp_path / "out")
     options = ("--max-sweeps", 600, "--range", 120, 260, "--fwhm", 4, "--min-probability", 0.9)
     outcome = run(analysed[0], out, *options)

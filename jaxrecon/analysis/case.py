@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -16,7 +16,7 @@ from jaxrecon.io.samples import read_samples
 from jaxrecon.io.sites import read_sites
 from jaxrecon.source import Release, Term
 
-OneSet: TypeAlias = Fields | xr.DataArray
+type OneSet = Fields | xr.DataArray
 
 
 @dataclass(frozen=True)

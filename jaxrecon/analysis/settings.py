@@ -3,14 +3,14 @@
 import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
 from jaxrecon.io.errors import InputError
 
-Bounds: TypeAlias = tuple[float, float]
-Strength: TypeAlias = Bounds | float | dict[str, Bounds | float]
+type Bounds = tuple[float, float]
+type Strength = Bounds | float | dict[str, Bounds | float]
 
 _UNUSED_KEYS = {
     "instant": ("rate", "duration_h", "segments", "smoothing_h"),

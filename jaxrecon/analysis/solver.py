@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -32,9 +32,8 @@ from jaxrecon.source.scan import scan_reference
 from jaxrecon.source.several import SeveralSources
 from jaxrecon.source.transport_errors import ERROR_PARAMETERS
 
-Model: TypeAlias = SourceModel | SeveralSources
-Name: TypeAlias = tuple[int, ...]  # Tells a run's random streams from those of the others.
-Outcome = TypeVar("Outcome")
+type Model = SourceModel | SeveralSources
+type Name = tuple[int, ...]  # Tells a run's random streams from those of the others.
 
 _ORDER = ("lon", "lat", "start_h", "stop_h", "duration_h", "log10_rate", "log10_amount")
 _MOST_AT_ONCE = 8
@@ -90,7 +89,7 @@ class Solver:
             return run_published(runner, self.settings)
         return run_auto(runner, self.settings, scans, effort)
 
-    def each(
+    def each[Outcome](
         self, label: str, work: Callable[["Solver", int], Outcome], count: int
     ) -> list[Outcome]:
         """`work` of each number. One run's draws fill the cores while another one fits."""

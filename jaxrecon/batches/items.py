@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import xarray as xr
 
@@ -18,8 +18,8 @@ from jaxrecon.io.errors import InputError
 
 MAX_ITEMS = 1_000_000
 
-Input: TypeAlias = Path | str | Case | xr.DataArray
-Inputs: TypeAlias = Input | Iterable[Input] | Mapping[str, Input]
+type Input = Path | str | Case | xr.DataArray
+type Inputs = Input | Iterable[Input] | Mapping[str, Input]
 
 
 class Item(NamedTuple):

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ _COLUMNS = (
 )
 _TEXTS = ("start", "amount_unit", "nuclides", "warnings", "error", "file")
 
-Row: TypeAlias = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def figures_of(result: xr.DataTree) -> Row:

@@ -5,11 +5,9 @@ import difflib
 import tomllib
 import typing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from jaxrecon.io.errors import InputError, reading
-
-Schema = TypeVar("Schema")
 
 
 def read_toml(path: Path, kind: str) -> dict[str, Any]:
@@ -17,7 +15,7 @@ def read_toml(path: Path, kind: str) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
 
-def validate(path: Path, content: dict[str, Any], schema: type[Schema]) -> Schema:
+def validate[Schema](path: Path, content: dict[str, Any], schema: type[Schema]) -> Schema:
     import pydantic  # Slow to import, and not needed without files.
 
     _refuse_unknown_keys(path, content, schema, "")

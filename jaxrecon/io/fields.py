@@ -8,7 +8,7 @@ indexed. The optional coordinates along `sample` are `PER_SAMPLE`.
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,6 @@ from jaxrecon.io.units import is_per_cubic_metre
 if TYPE_CHECKING:  # Slow to import, and small cases do without it.
     from scipy.sparse import csr_array
 
-Packed = TypeVar("Packed")
 
 # By kind of value. Outside known_from and known_until (or its stop), a field was not computed.
 PER_SAMPLE = {"station": "U", "file": "U", "station_lon": "fi", "station_lat": "fi"}
@@ -104,7 +103,7 @@ class Fields:
         """Let go of a file that reading has opened. Reading more opens it again."""
         self._array.close()
 
-    def packed(self, key: Hashable, pack: Callable[[], Packed]) -> Packed:
+    def packed[Packed](self, key: Hashable, pack: Callable[[], Packed]) -> Packed:
         """The result of `pack`, which is kept for as long as `key` stays the same."""
         if (found := self._packed.get(key)) is not None:
             return found

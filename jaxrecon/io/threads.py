@@ -5,10 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _MOST_THREADS = 8  # Each holds a field in memory.
 
 
@@ -16,7 +13,9 @@ def num_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_order[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Like `map`. Unlike an executor's, it stays only a few items ahead of its consumer."""
     num_threads = min(num_cores(), _MOST_THREADS)
     pending: deque[Future[Result]] = deque()

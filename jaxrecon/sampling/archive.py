@@ -10,7 +10,8 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 from jaxrecon.sampling.bits import below
 
 # Enough rows for a length scale. Evenly spaced, they could all be of one chain.
-_SPREAD_PLACES = np.arange(128) * (5**0.5 - 1) / 2 % 1
+# JAX can keep a float64 constant's rounded copy from before 64 bits were switched on.
+_SPREAD_PLACES = (np.arange(128) * (5**0.5 - 1) / 2 % 1).astype(np.float32)
 
 
 class Archive(NamedTuple):

@@ -1,7 +1,7 @@
 """MT-DREAM(ZS) (Laloy and Vrugt, 2012; Yee, section 3.2) over a batch of chains."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -17,7 +17,7 @@ from jaxrecon.sampling.multiple_try import Evaluate, Points, multiple_try
 from jaxrecon.sampling.proposals import SnookerLine, Subspace
 from jaxrecon.sampling.variates import fence
 
-LogDensity: TypeAlias = Callable[[Any], Array]
+type LogDensity = Callable[[Any], Array]
 
 
 class Crossover(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ class Points(NamedTuple):
     extra: Any = ()  # Arrays computed along with the density, which travel with each point.
 
 
-Evaluate: TypeAlias = Callable[[Array], Points]
+type Evaluate = Callable[[Array], Points]
 
 
 def multiple_try(

@@ -1,7 +1,7 @@
 """The bridging distributions q^(1 - beta) (prior x likelihood)^beta."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -17,7 +17,7 @@ from jaxrecon.sampling.variates import fence
 
 PRIOR_SHARE = 0.05  # Of every fitted reference: no weight can exceed 20 times the likelihood.
 
-Reference: TypeAlias = Mixture | Product
+type Reference = Mixture | Product
 
 
 class Densities(NamedTuple):

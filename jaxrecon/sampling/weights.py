@@ -4,9 +4,9 @@ These functions take JAX or NumPy arrays and answer in kind, so that runs of any
 summed up in float64 without compiling.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-AnyArray: TypeAlias = Any  # A JAX or a NumPy array.
+type AnyArray = Any  # A JAX or a NumPy array.
 
 
 class Evidence(NamedTuple):

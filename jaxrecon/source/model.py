@@ -1,13 +1,14 @@
 """A source hypothesis, from the sampler's coordinates to the likelihood."""
 
 import math
+from collections.abc import Mapping
 from typing import Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, Scalar, ScalarLike
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Scalar, ScalarLike
 
 from jaxrecon.sampling import Path, StandardNormal
 from jaxrecon.source.misplacement import Misplacement
@@ -101,18 +102,17 @@ class SourceModel(eqx.Module):
     def __call__(self, position: Float[Array, " dim"]) -> Scalar:
         return self._log_likelihood(*self.source(position))
 
-    def log_likelihood(self, parameters: Parameters) -> Scalar:
+    def log_likelihood(self, parameters: Mapping[str, ArrayLike]) -> Scalar:
         """Of a source that is given by the values of `free_names`, for priors of your own.
 
         It is the source that the fields point to: any misplacement of the plume is left out.
         """
-        parameters = self._completed(parameters)
-        return self._log_likelihood(parameters, self.predict(parameters))
+        return self._log_likelihood(self._completed(parameters), self.predict(parameters))
 
-    def predict(self, parameters: Parameters) -> Float[Array, " sample"]:
+    def predict(self, parameters: Mapping[str, ArrayLike]) -> Float[Array, " sample"]:
         """The concentrations that such a source gives (Eq. 29)."""
-        parameters = self._completed(parameters)
-        return self._strength(parameters) * (self._factor(parameters) * self._response(parameters))
+        whole = self._completed(parameters)
+        return self._strength(whole) * (self._factor(whole) * self._response(whole))
 
     def log_terms(
         self, parameters: Parameters, concentration: Float[Array, " sample"]
@@ -175,7 +175,7 @@ class SourceModel(eqx.Module):
         density = independent_density(own, self.source(position)[0])
         return jnp.log(density) - (normal * position**2).sum() / 2
 
-    def _completed(self, parameters: Parameters) -> Parameters:
+    def _completed(self, parameters: Mapping[str, ArrayLike]) -> Parameters:
         if missing := [name for name in self.free_names if name not in parameters]:
             raise ValueError(f"The parameters lack {missing}. Give all of {self.free_names}.")
         known = {name: prior.quantile(jnp.zeros(())) for name, prior in self.priors.items()}

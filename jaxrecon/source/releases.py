@@ -1,7 +1,7 @@
 """Point releases (Yee, Eq. 9). Times are hours from the start of the prior."""
 
 import math
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -11,8 +11,8 @@ from jaxtyping import Array, Float, Scalar
 from jaxrecon.source.priors import Marginal, is_free
 from jaxrecon.source.sensitivity import LookUp, Site
 
-Parameters: TypeAlias = dict[str, Float[Array, "..."]]
-Priors: TypeAlias = dict[str, Marginal]
+type Parameters = dict[str, Float[Array, "..."]]
+type Priors = dict[str, Marginal]
 
 
 def independent_density(priors: Priors, parameters: Parameters) -> Scalar:

@@ -1,7 +1,7 @@
 """Look-up in source-receptor sensitivity fields: bilinear in space, constant within a step."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, Scalar
 
 from jaxrecon.source.storage import Storage
 
-Site: TypeAlias = tuple[Scalar, Scalar]  # Longitude and latitude.
+type Site = tuple[Scalar, Scalar]  # Longitude and latitude.
 KM_PER_DEGREE = 111.195
 
 

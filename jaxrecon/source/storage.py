@@ -4,8 +4,6 @@ A table has one or more `parts` of the same shape. Sizes are traced and arrays m
 tables of similar size share compiled code.
 """
 
-from typing import TypeAlias
-
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -45,4 +43,4 @@ class ColumnStorage(eqx.Module):
         ]
 
 
-Storage: TypeAlias = DenseStorage | ColumnStorage
+type Storage = DenseStorage | ColumnStorage

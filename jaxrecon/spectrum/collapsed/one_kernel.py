@@ -1,7 +1,7 @@
 """A loop of tiny operations, compiled for a CPU as one function."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax.custom_batching import sequential_vmap
@@ -9,10 +9,8 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxrecon.sampling.variates import fence
 
-Result = TypeVar("Result")
 
-
-def as_one_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
+def as_one_kernel[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """XLA otherwise launches each operation by itself, which takes ten times as long as its work.
 
     The attributes are those that XLA gives to the smallest loops, and change no result. Such a
