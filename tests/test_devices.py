@@ -12,19 +12,28 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxrecon import Sampler, fit_spectrum, locate, summarise
+from jaxrecon import Sampler, batch, fit_spectrum, locate, summarise
 from jaxrecon.analysis.seeds import stream
 from jaxrecon.analysis.spectra import auto
 from jaxrecon.analysis.spread import Spread
 from jaxrecon.sampling import Dream, StandardNormal
 from jaxrecon.simulate.spectrum import simulate_spectrum
-from small_case import disagreements, small_case
+from small_case import disagreements, small_case, small_fields, small_samples
 
 LINES = {430: 900, 480: 2e4, 545: 1500, 547.5: 3000, 600: 600}
 
 
 def source(method):
     return summarise(locate(replace(small_case(), sampler=Sampler(num_chains=3998)), method=method))
+
+
+def cases():
+    """Their samples differ, and their fields are shared."""
+    fields, samples = small_fields(), small_samples()
+    scaled = [samples.assign(value=factor * samples["value"]) for factor in range(1, 7)]
+    table = batch([small_case(own, fields) for own in scaled], batch_size=6)
+    assert list(table["error"]) == [""] * 6
+    return table.to_dict("list")
 
 
 def spectrum():
@@ -56,6 +65,13 @@ def test_a_source(on_four, method):
     error = np.hypot(one["log_evidence_error"], four["log_evidence_error"])
     assert error < 0.1
     assert disagreements(four, one, 4 * error, mean=0.1 + 2 * error, sd=0.1 + 2 * error) == {}
+
+
+def test_a_batch_in_an_accelerator_s_lanes(on_four):
+    one, four = cases(), on_four["cases"]
+    error = np.hypot(one["log_evidence_error"], four["log_evidence_error"])
+    assert (abs(np.subtract(one["log_evidence"], four["log_evidence"])) < 4 * error).all()
+    assert four["amount"] == pytest.approx(one["amount"], rel=0.06)
 
 
 def test_a_spectrum_in_an_accelerator_s_batches(on_four):
@@ -102,4 +118,6 @@ if __name__ == "__main__":
     places = np.array(where(list(np.arange(11)), np.asarray(10), batch=2)).tolist()
     auto.on_cpu, auto._BATCH = lambda: False, 2
     answers = {method: source(method) for method in ("auto", "published")}
-    print(json.dumps(answers | {"places": places, "spectrum": spectrum()}))
+    answers |= {"places": places, "spectrum": spectrum()}
+    Spread._num_lanes = lambda *_: 3
+    print(json.dumps(answers | {"cases": cases()}, default=str))

@@ -254,9 +254,9 @@ def _labelled(scene: _Scene, verdicts: dict[_Candidate, tuple[float, float]]) ->
     is_line = (as_lines > as_artefact) & (as_lines > scene.chance)
 
     parts = list(scene.artefacts.values())
-    likeliest = np.argmax([density for density, _ in parts], 0)
-    for peak in np.flatnonzero(~is_line & (as_artefact > scene.chance)):
-        one = parts[likeliest[peak]][1][peak]
+    likeliest = np.stack([density for density, _ in parts]).argmax(0)
+    for peak in np.flatnonzero(~is_line & (as_artefact > scene.chance)).tolist():
+        one = parts[likeliest.item(peak)][1][peak]
         names[peak], origins[peak] = one.nuclide, one.origin
         probability[peak] = as_artefact[peak] / total[peak]
 

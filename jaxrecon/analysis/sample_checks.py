@@ -155,7 +155,8 @@ def _influence(
         square, shift = (point**2).sum(1), np.linalg.norm(change(point), axis=1)
         shifts.append(shift)
         spreads.append(np.sqrt((1 + (change(square) - shift**2) / (weight @ square)).clip(min=0)))
-    return influence | {"shift_km": np.max(shifts, 0), "spread_factor": np.max(spreads, 0)}
+    shift, spread = np.stack([shifts, spreads]).max(1)
+    return influence | {"shift_km": shift, "spread_factor": spread}
 
 
 def _warnings(samples: xr.Dataset, outlier: np.ndarray, reliable: np.ndarray) -> list[str]:

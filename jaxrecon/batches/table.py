@@ -46,6 +46,11 @@ def table_of(rows: Iterable[Row]) -> pd.DataFrame:
     return table.astype({"num_peaks": "Int64"})
 
 
+def errors(table: pd.DataFrame) -> dict[str, str]:
+    """By the name of the item that failed."""
+    return {row["name"]: row["error"] for row in table.to_dict("records") if row["error"]}
+
+
 def is_table(path: Path) -> bool:
     if path.name != NAME or not path.is_file():
         return False

@@ -31,7 +31,7 @@ def of_cases(quick: bool, count: int, saved: bool) -> dict[str, Any]:
     assert isinstance(whole.samples, pd.DataFrame)
     fields, cases = Fields(whole.fields), []
     for _ in range(count // (10 if quick else 1)):
-        samples = whole.samples.head(rng.integers(11, 23))
+        samples = whole.samples.head(int(rng.integers(11, 23)))
         samples = samples.assign(value=samples["value"] * rng.uniform(1, 1.5, len(samples)))
         cases.append(replace(whole, samples=samples, fields=fields))
     return _compare(cases, locate, saved)
@@ -61,8 +61,8 @@ def _compare(inputs: list[Any], call: Callable[..., xr.DataTree], saved: bool) -
             rows = batch(inputs, folder if saved else None, progress=mark)
             whole = time.perf_counter() - start
         single = float(np.mean(timed(alone, _SINGLE_CALLS).warm))
-    if (failed := rows["error"][rows["status"] == table.FAILED]).size:
-        raise RuntimeError(failed.iloc[0])
+    if errors := table.errors(rows):
+        raise RuntimeError(next(iter(errors.values())))
     warm = marks[len(marks) // 5 :]
     pace = (len(warm) - 1) / (warm[-1][0] - warm[0][0])
     return {

@@ -44,7 +44,7 @@ def steps(quick: bool, dim: int, num_chains: int | None) -> dict[str, Any]:
         "dim": dim,
         "chains": size * len(lanes),
         "steps_per_s": size * len(lanes) * num_steps / timing.seconds,
-        **ess_rates(np.mean(timing.summaries, axis=0), timing.seconds),
+        **ess_rates(np.stack(timing.summaries).mean(0), timing.seconds),
     } | timing.figures()
 
 

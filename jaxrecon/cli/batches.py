@@ -27,12 +27,12 @@ def run_and_announce(files: list[Path], out: Path, **options: Any) -> None:
     reused = rows.attrs["num_reused"]
     earlier = f" An earlier run had finished {reused}." * bool(reused)
     typer.echo(f"{len(rows)} in all: {counts}.{earlier}\nWrote {out / table.NAME}.")
-    failed = rows.set_index("name")["error"][(rows["status"] == table.FAILED).values]
-    for name, error in failed.head(_MOST_LISTED).items():
+    failed = table.errors(rows)
+    for name, error in list(failed.items())[:_MOST_LISTED]:
         typer.echo(f"Error in {name}: {error}", err=True)
     if len(failed) > _MOST_LISTED:
         typer.echo(f"The table has {len(failed) - _MOST_LISTED} more errors.", err=True)
-    if len(failed):
+    if failed:
         raise typer.Exit(BAD_INPUT)
     finish(*rows["status"] == table.DONE)
 

@@ -55,6 +55,6 @@ def refuse_rows(
     origin: str, places: Sequence[str] | np.ndarray, bad: np.ndarray, problem: str
 ) -> None:
     """Raise for the first bad row, if any, and list the others."""
-    if (rows := np.flatnonzero(bad)).size:
-        others = f" Check {listing(places[row] for row in rows[1:])} too." * (rows.size > 1)
+    if rows := np.flatnonzero(bad).tolist():
+        others = f" Check {listing(places[row] for row in rows[1:])} too." * (len(rows) > 1)
         raise InputError(f"{origin}, {places[rows[0]]}: {problem}{others}")

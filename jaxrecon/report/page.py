@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 import jinja2
+import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
@@ -85,7 +86,7 @@ def _spectrum(result: xr.DataTree) -> dict[str, Any]:
 
 def _view(result: xr.DataTree) -> dict[str, Any]:
     """What spectrum.js draws."""
-    curves, counts = result["curves"].to_dataset(), result["observed_data"]["counts"].values
+    curves, counts = result["curves"].to_dataset(), np.asarray(result["observed_data"]["counts"])
     background = curves["background"].values[1].astype(float)
     fit, peaks = background + curves["peaks"].values, spectrum_summary.peak_table(result)
     return {

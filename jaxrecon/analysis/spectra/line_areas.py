@@ -125,7 +125,7 @@ class Gauge:
             assert segment is not None
             intruders = self._position(others.energy), others.area, others.area_sd
             rows.append(net_area(segment, position, intruders, gaussian=self.gaussian))
-        return NetAreas(*np.transpose(rows)).in_doubt(chosen.artefacts)
+        return NetAreas(*np.array(rows, float).T).in_doubt(chosen.artefacts)
 
     def _position(self, energy: np.ndarray) -> np.ndarray:
         return self.layout.position(self.measured.channel(energy))

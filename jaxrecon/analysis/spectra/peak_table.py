@@ -140,4 +140,4 @@ def _is_one_peak(first: Peak, second: Peak) -> bool:
     exclusive = both < 0.5 * first.probability * second.probability
     areas = np.array([first.area.ravel(), second.area.ravel()])
     loose = (areas.std(1) / areas.mean(1)).max() > 0.5 and np.corrcoef(areas)[0, 1] < -0.7
-    return distance < 0.9 or loose or (both < 0.5 and distance < (2.4 if exclusive else 1.6))
+    return bool(distance < 0.9 or loose or (both < 0.5 and distance < (2.4 if exclusive else 1.6)))

@@ -74,7 +74,8 @@ def _fit(layout: Layout, position: np.ndarray) -> tuple[np.ndarray, ...]:
         [
             standard_line(own, tails_at(layout, at))
             for own, at in zip(offsets, position, strict=True)
-        ]
+        ],
+        float,
     )
     below, density = shapes[:, 0], shapes[:, 1]
     middles = (offsets[:, 0, 1:] + offsets[:, 0, :-1]) / 2

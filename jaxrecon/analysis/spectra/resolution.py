@@ -148,7 +148,7 @@ def _single_or_doublet(line: Line, shape: Gaussian) -> Line:
     central = np.flatnonzero(abs(fit.atoms[1]) < 1.5)
     if central.size == 1 and line.bump.score > 15:
         narrower = replace(fit, shape=np.append(fit.shape[WIDTH] - 0.25, shape.mean[1:]))
-        doublet = line_search.split(narrower, central[0], 1.25 * fit.sigmas.item(central[0]))
+        doublet = line_search.split(narrower, central.item(), 1.25 * fit.sigmas.item(central[0]))
         fit = min(fit, doublet.improved(15), key=line_search.penalised_cost)
     return Line(line.bump, fit)
 
