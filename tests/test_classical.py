@@ -74,10 +74,10 @@ def test_the_map_source(result):
     sines = np.sin(np.radians([40, found["lat"], 46]))
     u = (found["lon"] - 10) / 8, np.diff(sines)[0] / np.ptp(sines), found["start_h"] / 12
     assert misfit(np.array([*u, (found["log10_amount"] - 11) / 3])) < best.fun + 0.002
-    assert (
-        result["classical"].attrs["map_log_likelihood"]
-        > result["particles"]["log_likelihood"].max()
-    )
+    # The prior's density goes as cos(lat), so a particle may well have a higher likelihood.
+    particles, height = result["particles"], result["classical"].attrs["map_log_likelihood"]
+    heights = particles["log_likelihood"] + np.log(np.cos(np.radians(particles["lat"])))
+    assert height + np.log(np.cos(np.radians(found["lat"]))) > heights.max()
 
 
 def test_the_report_says_that_they_are_not_probabilities(tmp_path):

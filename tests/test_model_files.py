@@ -162,7 +162,7 @@ def test_flexpart_netcdf_says_whether_it_decays_and_how_fast(tmp_path):
     xenon = 453_384  # Seconds, in ENSDF.
     assert assumed(-6.9e-4, "Xe-133")["half_life_applied"] == xenon
     assert assumed(np.log(2) / xenon, "Xe-133")["half_life_applied"] is None
-    with pytest.raises(InputError, match=r"does not have the half-life of 125\.8 h"):
+    with pytest.raises(InputError, match=r"does not have the half-life of 125\.9 h"):
         assumed(np.log(2) / xenon, "Xe-135")
     with pytest.raises(InputError, match="do not say whether they include"):
         prepare(case_of(read_fields(FLEXPART["binary"](tmp_path, flexpart_run())), "Xe-133"))

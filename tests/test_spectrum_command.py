@@ -100,7 +100,7 @@ def test_a_reopened_result_gives_the_same_files(analysed, result, tmp_path):
 
 
 def test_compression_loses_nothing_and_json_has_no_nan(result, tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxrecon.saving._COMPRESSED_BYTES", 100)
+    monkeypatch.setattr("jaxrecon.io.result_file._COMPRESSED_BYTES", 100)
     result.attrs["r_hat"] = np.inf
     result["peaks/ess"] = result["peaks/ess"] * np.nan
     jaxrecon.save(result, tmp_path)

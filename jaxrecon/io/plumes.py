@@ -151,7 +151,7 @@ def source_layers(
     path: Path, tops: np.ndarray, height: float | tuple[float, float] | None
 ) -> tuple[np.ndarray, list[float]]:
     """The thickness of each layer that a release fills (0 for the others), and their two ends."""
-    bottoms = np.append(0, tops[:-1])
+    bottoms = np.pad(tops[:-1], (1, 0))
     if not (tops.size and np.isfinite(tops).all() and (tops > bottoms).all()):
         raise InputError(f"{path}: it has no layers of air with rising tops. Run the model again.")
     low, high = np.broadcast_to(height or 0, 2)

@@ -42,4 +42,4 @@ def write_result(result: xr.DataTree, path: Path) -> None:
             }
             store = H5NetCDFStore(file, node.path, mode="w")
             node.to_dataset(inherit=False).dump_to_store(store, encoding=encoding)
-    path.write_bytes(buffer.getbuffer())
+    path.write_bytes(buffer.getvalue())

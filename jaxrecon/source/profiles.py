@@ -88,7 +88,8 @@ class ProfileRelease(Release):
     def response(
         self, sensitivity: LookUp, site: Site, parameters: Parameters
     ) -> Float[Array, " sample"]:
-        return jnp.matmul(self._shares(parameters), self.responses, precision=_HIGHEST)
+        # On a CPU, XLA takes four times as long over the matrix product of a single vector.
+        return (self._shares(parameters)[:, None] * self.responses).sum(0)
 
     def derived(self, parameters: Parameters) -> Parameters:
         running = _running(self._shares(parameters))
