@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test test-all lint gpu
 
 demo: .venv/installed
 	$(BIN)/jaxrecon demo
 
-test: .venv/installed-test
-	$(BIN)/pytest -n 2 --dist loadfile --jaxtyping-packages=jaxrecon.sampling,jaxrecon.source,jaxrecon.spectrum,jaxrecon.transport,beartype.beartype
+test: SELECT := -m 'not slow'
+test test-all: .venv/installed-test
+	$(BIN)/pytest $(SELECT) -n 2 --dist loadfile --jaxtyping-packages=jaxrecon.sampling,jaxrecon.source,jaxrecon.spectrum,jaxrecon.transport,beartype.beartype
 
 lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff check .

@@ -37,6 +37,7 @@ def assert_evidence(result, exact):
 
 
 @pytest.mark.parametrize("name", HARD_TARGETS)
+@pytest.mark.slow
 def test_hard_targets(name):
     target = HARD_TARGETS[name]()
     result = jaxrecon.anneal(target.prior, target.log_likelihood)

@@ -56,6 +56,7 @@ def test_moves_at_the_wrong_beta_are_caught():
     assert z_score(anneal(KEY, CONJUGATE, SHORT, TooCold(num_moves=3), 8192)) > 6
 
 
+@pytest.mark.slow
 def test_adaptive_and_frozen_runs_agree():
     adaptive, frozen = eqx.filter_jit(temper)(KEY, CONJUGATE, Mover(num_moves=3), 4096, 0.9)
     assert frozen.betas[frozen.num_stages - 1] == 1

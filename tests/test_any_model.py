@@ -116,6 +116,7 @@ def test_dream_keeps_the_form_of_a_pytree():
     assert (draws.state.position["a"] == draws.position["a"][:, -1]).all()
 
 
+@pytest.mark.slow
 def test_dream_takes_a_numpyro_model():
     model, kernel = sampling.Model(conjugate, COUNTS), sampling.Dream()
     starts = model.path().prior.sample(jr.key(0), 64)

@@ -168,6 +168,7 @@ def test_moves_preserve_the_joint_distribution(moves):
     assert z_score < 4.4  # 250 figures in all: a false alarm in 400 runs.
 
 
+@pytest.mark.slow
 def test_a_single_sweep_is_a_run_of_one_and_counts_its_accepted_moves():
     start, counts, _ = exact_draws()
     window = small_window()._replace(
@@ -203,6 +204,7 @@ def test_a_planted_error_is_caught(move):
 
 
 @pytest.mark.parametrize(("alpha", "should_match"), [(1.0, True), (2.0, False)])
+@pytest.mark.slow
 def test_both_samplers_give_one_posterior_for_one_model(alpha, should_match):
     """A clear line, a doublet and a doubtful line, under a tree shifted by one cell."""
     response, counts, model, theirs = published_posterior()

@@ -97,6 +97,7 @@ def test_a_peak_that_only_one_line_has_is_no_detection(area):
     assert (result.detected, result.used.tolist()) == (False, [True, False, True])
 
 
+@pytest.mark.slow
 def test_blanks_give_unbiased_results_of_the_stated_scatter(tmp_path):
     """The benchmark counts false alarms. Here, a quarter more or less in any sd would show."""
     samples, rng = collections("SIM", 0, 0, "2020-01-01", 40), np.random.default_rng(0)
@@ -261,6 +262,7 @@ def test_messages_that_cannot_be_measured(tmp_path, old, new, nuclide, error):
         concentrations(saved(tmp_path / "a.phd", re.sub(old, new, message(), count=1)), nuclide)
 
 
+@pytest.mark.slow
 def test_a_case_that_names_spectra_is_the_case_of_their_table(tmp_path):
     samples = small_samples().assign(station=["=1+1", *"QRSTU"])
     contents = [{"Cs-137": value} for value in (900, 1300, 800, 0, 0, 0)]

@@ -54,6 +54,7 @@ def test_the_evidence_of_each_number():
 
 
 @pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.slow
 def test_the_true_number_and_places_are_found(count, tmp_path):
     rng = np.random.default_rng(count)
     network = Network.draw(rng)

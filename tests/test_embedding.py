@@ -28,6 +28,7 @@ PUBLIC = ["jaxrecon", "jaxrecon.plots", "jaxrecon.examples", "jaxrecon.sampling"
 PUBLIC += ["jaxrecon.spectrum.collapsed", "jaxrecon.spectrum.published"]
 STRENGTHS = {"instant": {"log10_amount": (11, 14)}, "constant": {"log10_rate": (6, 10)}}
 CENTRES = 400 + 0.4 * np.arange(200)
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 def inside_everything(function, data):
@@ -64,7 +65,7 @@ def array_model(release="instant", model_error=0.2, fields=None, values=None):
     )
 
 
-@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("x64", [slow(False), True])
 def test_annealing_inside_every_transformation(x64):
     def both(key, y):
         path = sampling.Path(sampling.StandardNormal(2), lambda x: -2 * ((x - y) ** 2).sum())
@@ -83,7 +84,7 @@ def test_annealing_inside_every_transformation(x64):
     np.testing.assert_allclose(fitted.position.mean((2, 3)), 0.8 * data, atol=0.05)
 
 
-@pytest.mark.parametrize(("release", "x64"), [("instant", True), ("constant", False)])
+@pytest.mark.parametrize(("release", "x64"), [("instant", True), slow("constant", False)])
 def test_an_inversion_from_arrays_inside_every_transformation(release, x64):
     def invert(key, fields):
         return source.infer(key, array_model(release, fields=fields), num_rounds=5)
@@ -98,7 +99,7 @@ def test_an_inversion_from_arrays_inside_every_transformation(release, x64):
         assert found.parameters[name].mean() == pytest.approx(own["mean"], abs=0.1 * own["sd"])
 
 
-@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("x64", [False, slow(True)])
 def test_a_gibbs_run_inside_every_transformation(x64):
     areas, rng = np.array([[2000, 3000], [4000, 5000]]), np.random.default_rng(0)
     counts = np.array(
@@ -121,7 +122,7 @@ def test_a_gibbs_run_inside_every_transformation(x64):
 
 
 @pytest.mark.parametrize("model_error", [0.2, None])
-@pytest.mark.parametrize("release", STRENGTHS)
+@pytest.mark.parametrize("release", ["instant", slow("constant")])
 def test_gradients_with_respect_to_the_fields_and_the_data(release, model_error):
     def log_likelihood(fields, values, position, centred):
         model = array_model(release, model_error, fields, values)
@@ -162,6 +163,7 @@ def test_every_gradient_of_a_case_s_model_is_finite(model_error):
     ] == []
 
 
+@pytest.mark.slow
 def test_nuts_on_the_likelihood_as_a_factor_agrees_with_locate():
     case = small_case(release="constant")
     likelihood = jaxrecon.source_model(case).log_likelihood

@@ -44,6 +44,7 @@ def test_members_are_weighed_and_averaged_by_their_evidence():
     assert drawn == pytest.approx(share, abs=0.01)
 
 
+@pytest.mark.slow
 def test_the_member_that_made_the_data_wins():
     rng = np.random.default_rng(0)
     network = Network.draw(rng)

@@ -46,6 +46,7 @@ def assert_finds(result, lines, fwhm=FWHM, least_area=0):
 
 
 @pytest.mark.parametrize(("background", "least", "most"), [(0.0, 92, 112), (3000.0, 160, 320)])
+@pytest.mark.slow
 def test_an_isolated_peak_has_its_counting_error(background, least, most):
     """With a known background the sd is sqrt(A + 1.5 b FWHM), or 160 for the second.
 
@@ -142,6 +143,7 @@ def test_peaks_at_the_ends_of_a_range_or_spectrum_keep_their_area():
     assert_finds(fit_spectrum(simulated(lines), energy_range=(449.7, 499)), {450: 2e4})
 
 
+@pytest.mark.slow
 def test_no_peak_is_lost_or_doubled_at_a_seam():
     centres = 100 + 0.4 * np.arange(1500)
     lines = dict.fromkeys(np.arange(105, 695, 5.3), 3000)
@@ -227,6 +229,7 @@ def test_counts_that_the_model_cannot_fit_are_reported():
     assert "fits poorly near 520" in warnings_of(fit_spectrum(spectrum))
 
 
+@pytest.mark.slow
 def test_published_finds_the_lines_under_a_supplied_centre():
     lines, sampler = (
         {450: 4000, 500: 1500},
@@ -287,6 +290,7 @@ def test_effective_sample_size_of_an_autoregression():
     assert effective_sample_size(draws + 5 * np.arange(4)[:, None, None]) < 20
 
 
+@pytest.mark.slow
 def test_intervals_and_probabilities_are_calibrated():
     peaks = pd.concat([scored_peaks(seed) for seed in range(14)])
     coverage, reliability = calibration(peaks)

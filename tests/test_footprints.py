@@ -155,6 +155,7 @@ def test_the_command_makes_fields_that_locate_uses_and_spares_its_input(tmp_path
     assert problem.model.misplacement.km_per_hour == 4 * usual.km_per_hour
 
 
+@pytest.mark.slow
 def test_winds_alone_locate_the_twins(data, tmp_path):
     score = score_twins(tmp_path, twin_footprints())
     assert score["bits"] >= 1.3

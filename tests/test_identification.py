@@ -110,6 +110,7 @@ def test_escapes_sums_and_annihilation_are_marked_and_claim_nothing():
     ]
 
 
+@pytest.mark.slow
 def test_peaks_at_random_seldom_make_a_nuclide_or_a_scale():
     rng, claims, scales = np.random.default_rng(0), 0, 0
     for _ in range(30):
@@ -193,11 +194,13 @@ def test_calib_gets_a_scale_and_its_five_nuclides(data):
     assert artificial == set(five)
 
 
+@pytest.mark.slow
 def test_pitbig60_has_its_five_among_many_sums(data):
     _, artificial = fitted(data, "iaea2002/PITBIG60.spe")
     assert artificial == {"Ba-133", "Co-60", "Eu-152", "Cr-51", "Na-22"}
 
 
+@pytest.mark.slow
 def test_a_stations_strong_lines_have_the_areas_of_its_own_analysis(data):
     official = pd.read_csv(data.parent / "spectra/station/peaks.csv")
     official = official.query("area > 25_000 and energy_keV > 200")

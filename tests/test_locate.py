@@ -59,6 +59,7 @@ def test_a_planted_error_is_caught(answer):
     assert "mean lat" in disagreements(summarise(locate(small_case(fields=shifted))), answer)
 
 
+@pytest.mark.slow
 def test_a_constant_release_with_p_h1():
     found = summarise(locate(small_case(release="constant", p_h1=0.7)))
     assert disagreements(found, plain_answer("constant", p_h1=0.7)) == {}
@@ -180,6 +181,7 @@ def test_bounds_left_out_come_from_the_data_and_are_reported(answer):
     assert bounds["log10_amount"][0] <= 11 < 14 <= bounds["log10_amount"][1]
 
 
+@pytest.mark.slow
 def test_the_default_errors_are_calibrated_on_their_own_simulations():
     """Simulation-based calibration, drawing with NumPy from the documented distribution."""
     rng = np.random.default_rng(0)

@@ -220,6 +220,7 @@ def test_real_flexpart_and_forward_files(data):
             read_fields(path)
 
 
+@pytest.mark.slow
 def test_the_twins_srm_and_cdump_files_give_the_same_posterior(data):
     case = jaxrecon.load_case(data / "twin/case.toml")
     dumps = read_fields(data / "twin/cdump", released=1.0)

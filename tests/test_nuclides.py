@@ -88,6 +88,7 @@ def test_one_stored_field_gives_what_one_for_each_nuclide_does(dense, monkeypatc
         assert np.count_nonzero(shared.sensitivity.stored.storage.parts[0]) == small_fields().size
 
 
+@pytest.mark.slow
 def test_the_default_errors_of_one_collection_are_a_distribution():
     """Both nuclides' values are integrated out, on either side of their thresholds."""
     samples = pd.concat([table[:1] for table in tables().values()]).assign(uncertainty=0)
@@ -118,6 +119,7 @@ def test_the_default_errors_of_one_collection_are_a_distribution():
     assert total == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_transport_error_cancels_in_the_ratio(tmp_path):
     rng = np.random.default_rng(0)
     network = Network.draw(rng)

@@ -11,6 +11,8 @@ from jaxrecon import Sampler, locate, summarise
 from reference_cases import reference_case, straightened_answer
 from small_case import disagreements
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def solved(data, tmp_path_factory):

@@ -84,6 +84,7 @@ def test_an_event_multiplies_in(tmp_path):
     assert "semi_major_km = 90" in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_sharp_event_is_a_site_that_keeps_the_transports_misplacement():
     """Its evidence is the site's, times the prior's density there and its share of time."""
     case = small_case(model_error=None)

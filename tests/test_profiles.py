@@ -73,6 +73,7 @@ def test_segments_at_an_unknown_site():
     assert misplaced_share(result, exact, amounts) < 0.03
 
 
+@pytest.mark.slow
 def test_two_bursts_are_told_apart(tmp_path):
     rng = np.random.default_rng(0)
     network = Network.draw(rng)

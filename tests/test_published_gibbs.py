@@ -267,6 +267,7 @@ def strong_line():
     return model, counts.sum()
 
 
+@pytest.mark.slow
 def test_a_line_of_huge_counts_is_measured_in_float32():
     model, total = strong_line()
     state = jax.jit(published.init)(KEY, model, jnp.array([40.1]), jnp.array([3.3e8 / total]))

@@ -19,6 +19,7 @@ def test_etex(weather):
     assert found["parameters"]["start_h"]["quantiles"][1] == pytest.approx(64, abs=3)
 
 
+@pytest.mark.slow
 def test_the_hysplit_twins(tmp_path):
     score = score_twins(tmp_path)
     assert score["converged"] == 30
@@ -28,6 +29,7 @@ def test_the_hysplit_twins(tmp_path):
 
 
 @pytest.mark.usefixtures("data")
+@pytest.mark.slow
 def test_the_history_of_etex():
     result = locate_etex("era40", "profile")
     low, median, high = 10 ** result["summary"]["quantiles"].sel(parameter="log10_amount").values

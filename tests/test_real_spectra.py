@@ -17,6 +17,7 @@ def test_straight():
 
 
 @pytest.mark.parametrize("name", ["ADD1N1", "ADD1N3"])
+@pytest.mark.slow
 def test_doublets(name):
     score = iaea_score(
         name, sampler=Gibbs(max_sweeps=600)
@@ -25,6 +26,7 @@ def test_doublets(name):
     assert score["false_hits"] <= 6
 
 
+@pytest.mark.slow
 def test_high_tails():
     score = iaea_score("DISTORT")
     assert score["hits"] >= 80
@@ -55,6 +57,7 @@ def test_a_continuum_has_no_peaks():
         ("xrf/Steel.spe", (300, 750), [454, 537, 627]),
     ],
 )
+@pytest.mark.slow
 def test_strong_lines_are_single(name, region, strong):
     """They are given on each file's own scale."""
     result = analyse(name, energy_range=region, recalibrate=False)

@@ -74,6 +74,7 @@ def test_a_planted_error_is_caught(found):
     assert "log_evidence" in disagreements(found["Late"], site_answer(13, 42))
 
 
+@pytest.mark.slow
 def test_with_the_default_errors_all_are_in_one_measure():
     """The mean evidence of sites spread evenly over the prior is that of a source anywhere."""
     even = prior_draws(uniform_draws(4, 128))[0]
