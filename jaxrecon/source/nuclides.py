@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Scalar
 
+from jaxrecon.sampling.variates import fence
 from jaxrecon.source.sensitivity import Sensitivity, Site
 
 
@@ -34,7 +35,7 @@ class SharedFields(eqx.Module):
     most_steps: int = eqx.field(static=True)
 
     def at(self, site: Site, hour: Scalar) -> Float[Array, " sample"]:
-        return self._decayed(site, self.stored.time.locate(hour)[0]).ravel()[self.entry]
+        return fence(self._decayed(site, self.stored.time.locate(hour)[0]).ravel()[self.entry])
 
     def integral(self, site: Site, start: Scalar, duration: Scalar) -> Float[Array, " sample"]:
         time = self.stored.time
@@ -47,7 +48,7 @@ class SharedFields(eqx.Module):
             return total + (first + later == step) * share * self._decayed(site, step), None
 
         total = jax.lax.scan(add, jnp.zeros_like(self.surviving[0]), jnp.arange(self.most_steps))[0]
-        return time.step * total.ravel()[self.entry]
+        return fence(time.step * total.ravel()[self.entry])
 
     def _decayed(self, site: Site, step: Int[Array, ""]) -> Float[Array, "nuclide field"]:
         return self.surviving[step] * self.stored.in_step(site, step)[None]

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxrecon.sampling.variates import fence
 from jaxrecon.source.priors import LogNormal
 from jaxrecon.source.releases import Parameters, Priors
 from jaxrecon.source.samples import Samples
@@ -98,8 +99,9 @@ def _distribution(
         unexplained = scale * quiet / jnp.maximum(jnp.minimum(measured, predicted), quiet)
         follows = lead != jnp.arange(lead.size)
         left = unexplained**2 + laboratory + _FRACTIONATION**2
-        in_plume = jnp.where(follows, left[lead], in_plume)
-        corrected = jnp.minimum(concentration, most) * (measured / predicted)[lead] + quiet
+        left, ratio = fence(tuple(own[lead] for own in fence((left, measured / predicted))))
+        in_plume = jnp.where(follows, left, in_plume)
+        corrected = jnp.minimum(concentration, most) * ratio + quiet
         predicted = jnp.where(follows, jnp.minimum(corrected, most), predicted)
     outside = quiet / predicted
     quiet_scale = jnp.maximum(
