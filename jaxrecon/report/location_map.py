@@ -113,6 +113,7 @@ def _draw_sites(axes: Axes, sites: xr.Dataset, centre: float) -> None:
 
 
 def _name(axes: Axes, text: str, place: tuple[float, float], **style: Any) -> None:
+    style |= {"bbox": {"fc": "w", "ec": "none", "alpha": 0.7, "pad": 1}}
     axes.annotate(
         text, place, (7, 5), textcoords="offset points", size=8, parse_math=False, zorder=5, **style
     )

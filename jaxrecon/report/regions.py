@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy.ndimage import gaussian_filter
 
 LEVELS = (0.5, 0.9, 0.99)
 _EARTH_KM = 6371.0
@@ -17,11 +18,12 @@ class Regions(NamedTuple):
     lat_edges: np.ndarray
     mass: np.ndarray
     area: np.ndarray  # km².
+    density: np.ndarray
     rank: np.ndarray  # The first of `LEVELS` whose region holds the cell.
 
     @property
     def peak(self) -> tuple[float, float]:
-        row, column = np.unravel_index((self.mass / self.area).argmax(), self.mass.shape)
+        row, column = np.unravel_index(self.density.argmax(), self.mass.shape)
         return self.lon_edges[column : column + 2].mean(), self.lat_edges[row : row + 2].mean()
 
     def extent(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -48,11 +50,13 @@ def regions_of(result: xr.DataTree, *, turned: bool = True) -> Regions:
     else:
         lons = lons.clip(*bounds["lon"])
     area = _EARTH_KM**2 * np.outer(np.diff(np.sin(np.radians(lats))), np.diff(np.radians(lons)))
-    order = np.argsort(-mass / area, axis=None)
+    # A posterior that spans many cells has few particles in each, and would come out speckled.
+    density = gaussian_filter(mass / area, (mass**2).sum() ** -0.5 / 30)
+    order = np.argsort(-density, axis=None)
     mass_above = np.empty(mass.size)
     mass_above[order] = mass.ravel()[order].cumsum() - mass.ravel()[order]
     rank = np.searchsorted(LEVELS, mass_above.reshape(mass.shape), side="right")
-    return Regions(lons, lats, mass, area, rank)
+    return Regions(lons, lats, mass, area, density, rank)
 
 
 def credible_regions(result: xr.DataTree) -> dict[str, Any]:

@@ -13,7 +13,7 @@ function labelPeaks(plot) {
   for (const { energy, label } of [...view.peaks].sort((a, b) => b.area - a.area)) {
     const x = plot.valToPos(energy, "x", true);
     if (x < bbox.left || x > bbox.left + bbox.width || taken.some((other) => Math.abs(other - x) < 1.1 * size)) continue;
-    const near = view.counts.slice(plot.posToIdx(x - bbox.left - size / 2, true), plot.posToIdx(x - bbox.left + size / 2, true) + 1);
+    const near = view.counts.slice(plot.posToIdx(x - size / 2, true), plot.posToIdx(x + size / 2, true) + 1);
     const top = plot.valToPos(Math.max(...near, 1), "y", true) - size / 2;
     ctx.setTransform(0, -1, 1, 0, x, Math.max(top, ctx.measureText(label).width));
     ctx.fillText(label, 0, 0);
@@ -31,9 +31,10 @@ function zoom(range) {
 function draw(range) {
   const log = document.getElementById("log").checked;
   const counts = (_, low, high) => {
-    if (!log) return [0, 1.35 * Math.max(high, 1)];
-    const floor = Math.max(0.8 * low, 0.5);
-    return [floor, floor * (Math.max(high, 2) / floor) ** 1.35];
+    if (!log) return [0, 1.4 * Math.max(high, 1)];
+    const least = Math.max(0.8 * low, 0.5), decade = 10 ** Math.floor(Math.log10(least));
+    const floor = decade * Math.floor(least / decade); // The ticks are its multiples.
+    return [floor, floor * (Math.max(high, 2) / floor) ** 1.5];
   };
   const positive = (values) => (log ? values.map((value) => Math.max(value, 0.5)) : values);
   const line = (label, stroke, values) => ({ label, stroke, points: { show: false }, value: (_, __, ___, index) => plain(values[index]) });

@@ -124,11 +124,12 @@ def convergence_line(result: xr.DataTree) -> str:
 def peaks_in_words(result: xr.DataTree, intervals: bool = True) -> Table:
     unit = result.attrs["energy_unit"].replace("channel", "channels")
     labelled = "origin" in result["peaks"] and any(result["peaks"].dataset["origin"].values)
-    titles = {"energy": place_label(result), "area": "Area (counts)", "fwhm": f"FWHM ({unit})"}
+    titles = {"energy": place_label(result), "area": "Area (counts)"}
     return _headed(
         [
             *([("Nuclide", _owner(row))] if labelled and intervals else []),
             *(cell for name in titles for cell in _cells(row, name, titles[name], intervals)),
+            *_cells(row, "fwhm", f"FWHM ({unit})", interval=False),
             ("Probability", f"{row['probability']:.2f}"),
             ("R-hat", f"{row['r_hat']:.2f}"),
             ("ESS", f"{row['ess']:.0f}"),
