@@ -91,7 +91,7 @@ def _is_ours(table: Path) -> bool:
 def write_page(result: xr.DataTree, path: Path) -> None:
     from jaxrecon.report.page import render_page  # Matplotlib is slow to import.
 
-    path.write_text(render_page(result), encoding="utf-8")
+    path.write_text(render_page(result), encoding="utf-8", errors="backslashreplace")
 
 
 def _write_table(result: xr.DataTree, path: Path) -> None:

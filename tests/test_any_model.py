@@ -145,3 +145,31 @@ def test_the_kernel_takes_a_potential_without_a_gradient():
     mcmc = MCMC(kernel, num_warmup=500, num_samples=20_000, progress_bar=False)
     mcmc.run(jr.key(0), init_params={"x": 0.0})
     assert (abs(mcmc.get_samples()["x"]) < 1).mean() == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_changed_global_is_never_served_the_old_program():
+    observed = np.ones(3000)
+
+    def log_likelihood(x):
+        return -((x - observed[None]) ** 2).mean() / 2
+
+    def mean():
+        result = jaxrecon.anneal(sampling.StandardNormal(1), log_likelihood, method="published")
+        return result["posterior"]["x0"].mean()
+
+    assert mean() == pytest.approx(0.5, abs=0.1)
+    observed = np.append(observed[:-1], 3001.0)
+    assert mean() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.slow
+def test_a_prior_so_vague_that_most_draws_round_to_zero():
+    values, a = np.array([1, -1, 0.5, 2]), 0.001
+
+    def model():
+        precision = numpyro.sample("precision", dist.Gamma(a, a))
+        numpyro.sample("y", dist.Normal(0, precision**-0.5), obs=values)
+
+    exact = a * np.log(a) + np.log(a * (a + 1)) - (a + 2) * np.log(a + values @ values / 2)
+    found = jaxrecon.anneal(model).attrs["log_evidence"]
+    assert found == pytest.approx(exact - 2 * np.log(2 * np.pi), abs=0.02)

@@ -43,6 +43,31 @@ def test_files_with_one_name_get_folders_of_their_own(tmp_path):
         assert [item.name for item in items_of(inputs, None)] == wanted
 
 
+def test_no_file_of_a_folder_is_passed_over(tmp_path):
+    for file in ("in/a.spe", "in/result.nc", "in/peaks.csv", "in/out/x.txt", "other/b.spe"):
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).touch()
+    (tmp_path / "in/linked").symlink_to(tmp_path / "other")
+    (tmp_path / "other/back").symlink_to(tmp_path / "in")
+    items = items_of(tmp_path / "in", tmp_path / "in/out")
+    assert [item.name for item in items] == ["a", "linked/b"]
+
+
+def test_a_name_that_is_not_text(tmp_path):
+    comb_spectrum(250).to_series().to_csv(tmp_path / os.fsdecode(b"caf\xe9.csv"), header=["counts"])
+    (tmp_path / os.fsdecode(b"caf\xe8.csv")).touch()
+    assert list(jaxrecon.batch(tmp_path, tmp_path / "out")["status"]) == ["failed", "done"]
+
+
+def test_a_later_batch_does_not_replace_another_file_s_results(tmp_path):
+    first, second = (write_small_cases(tmp_path / month, 1)[0] for month in ("jan", "feb"))
+    second.write_text(second.read_text().replace("1e14", "2e14"))
+    jaxrecon.batch(first, tmp_path / "out", reports=False)
+    before = (tmp_path / "out/0/result.nc").read_bytes()
+    assert f"holds the results of {first}" in jaxrecon.batch(second, tmp_path / "out")["error"][0]
+    assert (tmp_path / "out/0/result.nc").read_bytes() == before
+
+
 @pytest.mark.parametrize(
     ("inputs", "options", "error"),
     [

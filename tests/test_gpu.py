@@ -173,6 +173,18 @@ def test_locate(both):
     assert_same_result(*both(located, case_of("instant", None)))
 
 
+def batched(case):
+    """Enough at once for a card to take their pieces in lanes."""
+    return jaxrecon.batch([replace(case, fields=jaxrecon.Fields(case.fields))] * 16)
+
+
+def test_batch(both):
+    found, exact = both(batched, case_of("instant", None))
+    assert set(found["status"]) == {"done"}, set(found["error"])
+    error = np.hypot(found["log_evidence_error"], exact["log_evidence_error"])
+    assert (abs(found["log_evidence"] - exact["log_evidence"]) < 5 * error).all()
+
+
 def annealed():
     target = two_modes()
     return jaxrecon.anneal(target.prior, target.log_likelihood)

@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -137,8 +138,9 @@ def interrupted(folder, call):
 
 
 def annealed(centre):
-    """The centre is a constant of the program, and no argument of it."""
-    return jaxrecon.anneal(sampling.StandardNormal(1), lambda x: -((x - centre) ** 2).sum())
+    """The centres are a constant of the program, and no argument of it."""
+    centres = np.linspace(0, centre, 3000)
+    return jaxrecon.anneal(sampling.StandardNormal(1), lambda x: -((x - centres) ** 2).mean())
 
 
 CALLS = {

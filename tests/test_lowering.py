@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxrecon import Event, sampling
+from jaxrecon import Event, sampling, source
 from jaxrecon.analysis import packing
 from jaxrecon.analysis.problem import prepare
 from jaxrecon.bench import dream, sweeps
@@ -110,6 +110,13 @@ def test_composed_sources():
         return peaks, predictive_quantiles(model, *jax.vmap(model.source)(positions), jnp.ones(3))
 
     assert not host_uses(checks, one, jnp.zeros((8, one.dim)))
+
+
+def test_a_whole_inversion_of_simulated_samples():
+    def invert(key, model):
+        return source.infer(key, source.simulate(key, model)[1], round_size=64, num_chains=64)
+
+    assert not host_uses(invert, KEY, prepare(small_case(model_error=None)).model)
 
 
 def test_nuts_on_a_profile():

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 from jaxtyping import Array
@@ -12,6 +13,7 @@ from jaxtyping import Array
 from jaxrecon.analysis.auto import run_auto
 from jaxrecon.analysis.devices import compiled
 from jaxrecon.analysis.methods import check_method, silent
+from jaxrecon.analysis.programs import retrace_if_changed
 from jaxrecon.analysis.published import run_published
 from jaxrecon.analysis.results import as_json, equal_weight_rows, result_groups
 from jaxrecon.analysis.runs import Runner
@@ -46,6 +48,7 @@ def anneal(
     """
     check_method(method)
     sampler, path = sampler or Sampler(), _path(prior, log_likelihood, log_density)
+    retrace_if_changed(_everything, path)
     runner = Runner(seed, path, _coordinates, progress)
     run = (run_auto if method == "auto" else run_published)(runner, sampler)
     attrs = {"method": method, "seed": seed, "settings": as_json({"sampler": asdict(sampler)})}
@@ -77,6 +80,12 @@ def _path(prior: Any, log_likelihood: Callable | None, log_density: Callable | N
         if is_distribution:
             return Path(NumPyroPrior(prior), log_likelihood)
     return Model.of_tree(prior, log_likelihood, log_density=log_density).path()
+
+
+def _everything(path: Path) -> Any:
+    position = jnp.zeros(jax.eval_shape(lambda: path.prior.sample(jax.random.key(0), 1)).shape[1])
+    sites = path.log_likelihood.sites(position) if isinstance(path.log_likelihood, Model) else {}
+    return path.prior.log_density(position), path.log_likelihood(position), sites
 
 
 def _coordinates(path: Path, _streams: object, position: np.ndarray) -> dict[str, np.ndarray]:

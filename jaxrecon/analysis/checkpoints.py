@@ -23,6 +23,7 @@ import jax
 import numpy as np
 
 from jaxrecon.analysis.devices import on_host
+from jaxrecon.analysis.programs import array_digest, program_of, signature
 from jaxrecon.io.output import write_files
 
 USUAL_DELAY = 15.0  # Seconds.
@@ -48,13 +49,9 @@ class Checkpoint:
         return due and seconds > _WORTH_KEEPING
 
     def program(self, function: Any, arguments: tuple) -> tuple[bytes, Any]:
-        """Its hash, which covers the constants that it closes over, and its result's structure."""
         with _TRACING:
             if (key := (id(function), signature(arguments))) not in self._programs:
-                text = function.lower(*arguments).as_text() + jax.__version__
-                result = eqx.filter_eval_shape(function.__wrapped__, *arguments)
-                structure = jax.tree.structure(result)
-                self._programs[key] = hashlib.sha256(text.encode()).digest(), structure
+                self._programs[key] = program_of(function.__wrapped__, *arguments)
             return self._programs[key]
 
     def digest(self, tree: Any) -> bytes:
@@ -63,9 +60,7 @@ class Checkpoint:
     def _digest(self, array: Any) -> bytes:
         if (known := self._digests.get(id(array))) and known[0]() is array:
             return known[1]
-        is_key = jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key)
-        values = np.ascontiguousarray(jax.random.key_data(array) if is_key else array)
-        digest = hashlib.sha256(values.data).digest()
+        digest = array_digest(array)
         if isinstance(array, jax.Array) and array.size > _LARGE:  # Only these cannot change.
             self._digests[id(array)] = weakref.ref(array), digest
         return digest
@@ -135,9 +130,3 @@ class Pieces:
     def _shared_digest(self) -> bytes:
         assert self._store
         return self._store.digest(self._shared)
-
-
-def signature(tree: Any) -> Hashable:
-    """What decides which program the arguments compile to."""
-    leaves, structure = jax.tree.flatten(tree)
-    return structure, tuple((one.shape, one.dtype) if eqx.is_array(one) else one for one in leaves)

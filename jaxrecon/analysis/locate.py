@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict, replace
 
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
@@ -15,6 +16,7 @@ from jaxrecon.analysis.hypotheses import Posterior, Verdict, averaged, table_of,
 from jaxrecon.analysis.maps import location_map
 from jaxrecon.analysis.methods import check_method, silent
 from jaxrecon.analysis.problem import Problem, prepare
+from jaxrecon.analysis.programs import retrace_if_changed
 from jaxrecon.analysis.quantities import each_source, named_quantities
 from jaxrecon.analysis.results import as_json, equal_weight_rows, result_groups
 from jaxrecon.analysis.sample_checks import check_samples
@@ -53,6 +55,8 @@ def locate(
         problem = replace(problem, members=members)
     sites = checked_sites(case, problem)
     threads = not case.terms and case.release is None
+    if not threads:
+        retrace_if_changed(lambda model: model(jnp.zeros(model.dim)), problem.model)
     solver = Solver(problem.domain, case.sampler, method, seed, progress, threads)
 
     posterior, groups = _solve(solver, problem, case.source.counts)

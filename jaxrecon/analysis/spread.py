@@ -28,6 +28,7 @@ from jaxrecon.analysis.devices import (
     stacked,
     with_settings,
 )
+from jaxrecon.analysis.programs import signature
 from jaxrecon.io.threads import num_cores
 
 _MOST_STACKED = 2**16  # Values. A larger array is never copied for each lane: lanes must share it.
@@ -98,7 +99,7 @@ class Spread:
         """Whichever thread gets the devices also runs the like pieces that wait for them."""
         own, common = eqx.partition(shared, (_may_differ, *[False] * len(shared))[: len(shared)])
         own, futures = on_host(own), [Future() for _ in items]
-        shapes = checkpoints.signature((items[0], own, common, batch))
+        shapes = signature((items[0], own, common, batch))
         kind = shapes, tuple(map(_identity, jax.tree.leaves(eqx.filter(common, eqx.is_array))))
         with self._listing:
             mine = zip([(item, own) for item in items], futures, strict=True)

@@ -14,7 +14,8 @@ from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.case_keys import read_case_file
 from jaxrecon.analysis.settings import require
 from jaxrecon.batches.table import is_table
-from jaxrecon.io.errors import InputError
+from jaxrecon.io.errors import InputError, printable
+from jaxrecon.saving import FILE_NAMES
 
 MAX_ITEMS = 1_000_000
 
@@ -77,11 +78,16 @@ def _files(path: Path, out: Path | None) -> list[Path]:
     """A folder's case files at any depth or, if it has none, all of its files but results."""
     if not path.is_dir():
         return [] if is_table(path) else [path]
-    found = []
-    for folder, below, names in os.walk(path):
-        below[:] = [name for name in below if name[0] != "." and Path(folder, name) != out]
-        if "result.nc" not in names or any(name.lower().endswith(".toml") for name in names):
-            found += [Path(folder, name) for name in names if name[0] != "."]
+    found, seen = [], set()
+    for root, below, names in os.walk(path, followlinks=True):
+        folder = Path(root)
+        if (real := folder.resolve()) in seen or (real == out and folder != path):
+            below.clear()
+            continue
+        seen.add(real)
+        below[:] = sorted(name for name in below if name[0] != ".")
+        results = FILE_NAMES if "result.nc" in names else ()
+        found += [folder / name for name in names if name[0] != "." and name not in results]
     found = [one for one in found if one.suffix.lower() == ".toml"] or found
     require(bool(found), f"{path}: the folder holds no case file or spectrum. Put them in it.")
     return [one for one in found if not is_table(one)]
@@ -90,7 +96,9 @@ def _files(path: Path, out: Path | None) -> list[Path]:
 def _by_name(files: list[Path]) -> dict[str, Path]:
     """The path below their common folder, which keeps its suffix only where it must."""
     common = os.path.commonpath([file.parent for file in files]) if files else ""
-    whole = {file.relative_to(common).as_posix(): file for file in files}
+    whole = {
+        printable(file.relative_to(common).as_posix()).replace("\\", "%"): file for file in files
+    }
     stems = {name: PurePosixPath(name).with_suffix("").as_posix() for name in whole}
     taken = Counter([*stems.values(), *(name for name in whole if name != stems[name])])
     names = {stems[name] if taken[stems[name]] == 1 else name: whole[name] for name in whole}

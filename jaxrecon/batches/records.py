@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from jaxrecon.batches.table import Row
+from jaxrecon.io.errors import InputError
 from jaxrecon.io.output import PARTIAL, sha256_of, write_files
 from jaxrecon.saving import save
 
@@ -40,13 +41,25 @@ def recorded_row(folder: Path, made_from: str | None, report: bool) -> Row | Non
     return None
 
 
+def check_owner(folder: Path, file: str | None) -> None:
+    """An earlier batch may have had another input of the same name."""
+    owner = None
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        owner = Path(json.loads((folder / NAME).read_bytes())["input"])
+    if owner and owner.exists() and not (file and owner.samefile(file)):
+        raise InputError(
+            f"{folder} holds the results of {owner}. Choose another output folder, or give both "
+            "inputs to one batch."
+        )
+
+
 def save_with_record(
-    result: xr.DataTree, folder: Path, made_from: str | None, row: Row, report: bool
+    result: xr.DataTree, folder: Path, record: dict[str, Any], report: bool
 ) -> None:
     for leftover in folder.glob(f"{PARTIAL}*"):
         shutil.rmtree(leftover, ignore_errors=True)
     files = sha256_of([folder / name for name in save(result, folder, report=report)])
-    text = json.dumps({"made_from": made_from, "files": files, "row": row})
+    text = json.dumps(record | {"files": files})
     write_files(folder, {NAME: lambda path: path.write_text(text)})
 
 

@@ -22,7 +22,7 @@ from jaxrecon.batches.executors import Runner, on_cluster, on_this_machine
 from jaxrecon.batches.items import Inputs, Item, by_fields, items_of
 from jaxrecon.batches.worker import Job, Outcome, failure
 from jaxrecon.io import conversion
-from jaxrecon.io.errors import DiskFull, InputError, listing
+from jaxrecon.io.errors import DiskFull, InputError, listing, printable
 from jaxrecon.io.output import check_writable
 from jaxrecon.io.sample_writer import write_table
 from jaxrecon.saving import FILE_NAMES, check_probability
@@ -129,7 +129,7 @@ def _outcomes(
 
 
 def _pending(item: Item, seed: int) -> table.Row:
-    file = {"file": str(item.content)} if isinstance(item.content, Path) else {}
+    file = {"file": printable(item.content)} if isinstance(item.content, Path) else {}
     return {
         "name": item.name,
         "status": table.PENDING,

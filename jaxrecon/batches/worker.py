@@ -23,7 +23,7 @@ from jaxrecon.analysis.spread import gathering
 from jaxrecon.batches import records, table
 from jaxrecon.batches.items import Item
 from jaxrecon.batches.shared_fields import SharedFields
-from jaxrecon.io.errors import DiskFull, InputError, reading
+from jaxrecon.io.errors import DiskFull, InputError, printable, reading
 from jaxrecon.io.output import sha256_of
 from jaxrecon.spectrum_files import fit_file
 
@@ -77,10 +77,17 @@ class Worker:
         made_from = records.fingerprint(inputs(), options, job.x64, version)
         if row := records.recorded_row(folder, made_from, job.reports):
             return Outcome(row, reused=True)
+        file = str(item.content) if isinstance(item.content, Path) else None
+        records.check_owner(folder, file)
         with checkpoint(folder):
             result = analyse(**options, progress=self._check)
             row = table.figures_of(result)
-            arguments = result, folder, made_from, row, job.reports
+            arguments = (
+                result,
+                folder,
+                {"made_from": made_from, "input": file, "row": row},
+                job.reports,
+            )
             if self.writers:
                 self.writers.submit(records.save_with_record, *arguments).result()
             else:
@@ -127,7 +134,7 @@ def failure(error: BaseException, folder: Path | None) -> Outcome:
     text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     if folder and (folder / "result.nc").exists():
         text += f" The files in {folder} are from an earlier run."
-    return Outcome({"status": table.FAILED, "error": " ".join(text.split())})
+    return Outcome({"status": table.FAILED, "error": " ".join(printable(text).split())})
 
 
 def _digests(paths: list[Path]) -> list[dict[str, str]]:

@@ -130,7 +130,7 @@ def _batches() -> list[Row]:
             Part.batches,
             kind + ", saved with reports" * saved,
             f"batches.of_{kind}",
-            {"count": count, "saved": saved},
+            {"count": count // (5 if saved else 1), "saved": saved},
         )
         for saved in (False, True)
         for kind, count in [("cases", 1000), ("spectra", 200)]

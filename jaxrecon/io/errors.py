@@ -1,5 +1,6 @@
 """The one error that bad input raises."""
 
+import os
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,3 +59,8 @@ def refuse_rows(
     if rows := np.flatnonzero(bad).tolist():
         others = f" Check {listing(places[row] for row in rows[1:])} too." * (len(rows) > 1)
         raise InputError(f"{origin}, {places[rows[0]]}: {problem}{others}")
+
+
+def printable(text: object) -> str:
+    """A file's name can hold bytes that are not text."""
+    return os.fsencode(str(text)).decode(errors="backslashreplace")

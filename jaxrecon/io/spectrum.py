@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import json
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +12,7 @@ import numpy as np
 import xarray as xr
 from numpy.polynomial.polynomial import polyval
 
-from jaxrecon.io.errors import InputError, listing, reading
+from jaxrecon.io.errors import InputError, listing, printable, reading
 from jaxrecon.io.spectrum_analyser import read_amptek, read_chn, read_spe, read_tka
 from jaxrecon.io.spectrum_checks import checked_spectrum
 from jaxrecon.io.spectrum_phd import read_phd
@@ -75,7 +74,7 @@ def read_spectrum(
     times = {"live_time": stored.live_time, "real_time": stored.real_time}
     return spectrum.assign_attrs(
         {name: float(time) for name, time in times.items() if 0 < time < np.inf},
-        file=os.fsencode(path.name).decode(errors="replace"),
+        file=printable(path.name),
         sha256=hashlib.sha256(data).hexdigest(),
         warnings=json.dumps(stored.warnings),
     )

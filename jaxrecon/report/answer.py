@@ -8,6 +8,7 @@ from jaxrecon.report import hypotheses
 from jaxrecon.report.regions import is_mapped, regions_of
 from jaxrecon.report.wording import in_words, latitude, longitude
 
+_DEGREES = ("lat", latitude), ("lon", longitude)
 _VERDICTS = {
     "counts": "The most probable number of sources is {name}, at {probability}.",
     "sites": "Of the candidate sites and their alternatives, “{name}” is the most probable, at "
@@ -29,6 +30,8 @@ def answer_in_words(result: xr.DataTree) -> list[str]:
 
 def _verdict(result: xr.DataTree, group: str) -> str:
     figures = hypotheses.hypothesis_figures(result, group)
+    if len(figures) == 1 and group == "counts":
+        return f"The number of sources was given as {next(iter(figures))}."
     name = max(figures, key=lambda name: figures[name]["probability"])
     probability = hypotheses.percentage(figures[name]["probability"], len(figures) - 1)
     return _VERDICTS[group].format(name=name, probability=probability)
@@ -36,9 +39,12 @@ def _verdict(result: xr.DataTree, group: str) -> str:
 
 def _place(result: xr.DataTree, known: dict) -> list[str]:
     if not is_mapped(result):
-        place = _median_place(known, "")
-        given = all(known[name]["sd"] <= 1e-9 for name in ("lon", "lat") if name in known)
-        return [f"The source {'was given as' if given else 'is near'} {place}."] * bool(place)
+        parts = [
+            _estimate(list(map(words, known[name]["quantiles"])))
+            for name, words in _DEGREES
+            if name in known
+        ]
+        return [f"The source is at {', '.join(parts)}."] * bool(parts)
     regions = regions_of(result)
     (lon, lat), area = regions.peak, regions.area[regions.rank <= 1].sum()
     return [
@@ -50,20 +56,23 @@ def _place(result: xr.DataTree, known: dict) -> list[str]:
 
 
 def _median_place(known: dict, suffix: str) -> str:
-    pairs = ("lat", latitude), ("lon", longitude)
     return ", ".join(
         words(known[name + suffix]["quantiles"][1])
-        for name, words in pairs
+        for name, words in _DEGREES
         if name + suffix in known
     )
 
 
+def _estimate(quantiles: list[str], unit: str = "") -> str:
+    low, median, high = quantiles
+    if low == high:
+        return median + unit
+    return f"about {median}{unit} (95 % interval: {low} to {high})"
+
+
 def _release(result: xr.DataTree, known: dict, suffix: str = "") -> str:
     def estimate(name: str, unit: str) -> str:
-        low, median, high = in_words(result, name, known[name + suffix]["quantiles"])
-        if low == high:
-            return f"{median} {unit} (as given)"
-        return f"about {median} {unit} (95 % interval: {low} to {high})"
+        return _estimate(in_words(result, name, known[name + suffix]["quantiles"]), f" {unit}")
 
     instant = json.loads(result.attrs["settings"])["source"]["release"] == "instant"
     verbs = {"start_h": "happened" if instant else "began", "stop_h": "ended"}

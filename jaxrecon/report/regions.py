@@ -52,7 +52,7 @@ def regions_of(result: xr.DataTree, *, turned: bool = True) -> Regions:
     area = _EARTH_KM**2 * np.outer(np.diff(np.sin(np.radians(lats))), np.diff(np.radians(lons)))
     # A posterior that spans many cells has few particles in each, and would come out speckled.
     density = gaussian_filter(mass / area, (mass**2).sum() ** -0.5 / 30)
-    order = np.argsort(-density, axis=None)
+    order = np.argsort(density, axis=None)[::-1]
     mass_above = np.empty(mass.size)
     mass_above[order] = mass.ravel()[order].cumsum() - mass.ravel()[order]
     rank = np.searchsorted(LEVELS, mass_above.reshape(mass.shape), side="right")

@@ -1,5 +1,6 @@
 """A NumPyro model, or priors over a pytree, as a density of one unconstrained vector."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -110,7 +111,10 @@ class _LatentPrior(eqx.Module):
             own = self.model
             return ravel_pytree(_prior_draw(key, own.function, own.args, own.kwargs))[0]
 
-        return jax.vmap(draw)(jr.split(key, num_draws)).astype(float)
+        # A vague prior's draws can round onto an edge. They weigh nothing, but must be finite.
+        draws = jax.vmap(draw)(jr.split(key, num_draws)).astype(float)
+        beyond = 2 * math.log(jnp.finfo(draws.dtype).max)
+        return jnp.nan_to_num(draws, posinf=beyond, neginf=-beyond)
 
     def log_density(self, position: Float[Array, " dim"]) -> Scalar:
         return self.model.log_terms(position)[0]
