@@ -98,6 +98,7 @@ def test_a_known_site_with_more_samples_than_steps(tmp_path):
     assert "report.html" in jaxrecon.save(result, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_map_of_a_lasting_release_is_not_the_corner_of_its_prior():
     case = small_case(model_error=None, release="constant")
     found = summarise(locate(replace(case, classical=Classical())))

@@ -38,6 +38,7 @@ def count_answer(count, margin=0.6):
     return answer | {"map": np.mean(maps, 0)}
 
 
+@pytest.mark.slow
 def test_the_evidence_of_each_number():
     found = summarise(locate(small_case(model_error=1.0, count=(1, 2))))["counts"]
     exact = {"1": count_answer(1), "2": count_answer(2)}

@@ -87,6 +87,7 @@ def test_reweighting_owns_up_when_all_rests_on_one_sample():
     assert "Leaving out row 1 (A) would change" in " ".join(summarise(result)["warnings"])
 
 
+@pytest.mark.slow
 def test_planted_outliers_are_flagged_and_the_rest_are_covered(tmp_path):
     rng = np.random.default_rng(0)
     network = Network.draw(rng)
