@@ -13,7 +13,7 @@ test test-all: .venv/installed-test
 lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/pyright
+	$(BIN)/pyright --threads 2
 	$(BIN)/lint-imports
 
 # Installs nothing, and ends within 8 minutes: the benchmarks get the time that the tests leave.

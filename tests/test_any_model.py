@@ -58,6 +58,7 @@ def test_anneal_takes_a_numpyro_model_with_constrained_sites(tmp_path):
     assert mean == pytest.approx(SHARE.mean(), abs=0.005)
 
 
+@pytest.mark.slow
 def test_anneal_integrates_a_density_over_a_pytree():
     def log_density(x):
         return -((x["place"] - 1) ** 2).sum() / 2 + 2 * jnp.log(x["of"][0]) - x["of"][0]

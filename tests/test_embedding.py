@@ -84,7 +84,8 @@ def test_annealing_inside_every_transformation(x64):
     np.testing.assert_allclose(fitted.position.mean((2, 3)), 0.8 * data, atol=0.05)
 
 
-@pytest.mark.parametrize(("release", "x64"), [("instant", True), slow("constant", False)])
+@pytest.mark.parametrize(("release", "x64"), [("instant", True), ("constant", False)])
+@pytest.mark.slow
 def test_an_inversion_from_arrays_inside_every_transformation(release, x64):
     def invert(key, fields):
         return source.infer(key, array_model(release, fields=fields), num_rounds=5)

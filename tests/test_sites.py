@@ -167,6 +167,7 @@ def test_a_site_with_nothing_left_to_infer():
     assert found["Late"]["log_evidence"] is None
 
 
+@pytest.mark.slow
 def test_a_sites_time_allows_for_the_transports_error_in_time():
     """Fields that point to one hour, and a site that cannot have released until just after it."""
     fields = small_fields().where(small_fields().time == at(4.5), 0)

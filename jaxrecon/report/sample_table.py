@@ -1,5 +1,7 @@
 """Each sample beside what the posterior expected of it."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -11,12 +13,14 @@ MOST_ROWS = 300
 def sample_names(result: xr.DataTree) -> np.ndarray:
     """The id, or else the station and stop; and the nuclide, if there are several."""
     samples = result["observed_data"].to_dataset()
-    ids, stations, nuclides = (
-        samples[name].values.astype(str) for name in ("id", "station", "nuclide")
+    columns = [samples[name].values.tolist() for name in ("id", "station", "nuclide")]
+    stops, several = samples["stop"].values.astype("M8[m]"), len(set(columns[2])) > 1
+    return np.array(
+        [
+            (own or f"{station} {stop}") + f" {nuclide}" * several
+            for own, station, nuclide, stop in zip(*columns, stops, strict=True)
+        ]
     )
-    stops = np.char.add(" ", samples["stop"].values.astype("M8[m]").astype(str))
-    names = np.where(ids != "", ids, np.char.add(stations, stops))
-    return np.char.add(names, np.char.add(" ", nuclides)) if len(set(nuclides)) > 1 else names
 
 
 def outliers(result: xr.DataTree) -> list[str]:
@@ -25,10 +29,7 @@ def outliers(result: xr.DataTree) -> list[str]:
 
 def samples_in_words(result: xr.DataTree) -> Table:
     """Outliers first, and then by influence."""
-    samples, checks = (
-        {name: array.values for name, array in result[group].data_vars.items()}
-        for group in ("observed_data", "checks")
-    )
+    samples, checks = _columns(result, "observed_data"), _columns(result, "checks")
     names, (low, _, high) = sample_names(result), np.asarray(result["predicted"]["measurement"])
     columns = {"Amount, times": ("amount_factor", "{:.2f}")}
     influence = abs(np.log(checks["amount_factor"]))
@@ -54,3 +55,7 @@ def samples_in_words(result: xr.DataTree) -> Table:
     unit = result.attrs["concentration_unit"]
     header = ["Sample", "Station", f"Measured ({unit})", "95 % interval"]
     return [[*header, *columns, ""], *map(in_words, order)]
+
+
+def _columns(result: xr.DataTree, group: str) -> dict[Any, Any]:
+    return {name: array.values for name, array in result[group].data_vars.items()}
