@@ -6,7 +6,7 @@ import jax.random as jr
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxrecon.analysis.devices import devices, on_cpu
+from jaxrecon.analysis.devices import on_cpu
 from jaxrecon.io.errors import InputError
 
 
@@ -21,9 +21,8 @@ def stream(seed: int, *name: int) -> np.ndarray:
 
 
 def as_key(bits: Any) -> PRNGKeyArray:
-    """Philox is four times faster than Threefry on a CPU, but jaxlib 0.10.2 cannot shard it."""
-    alone = on_cpu() and len(devices()) == 1
-    return jr.wrap_key_data(bits, impl="philox4x32" if alone else "threefry2x32")
+    """Philox is four times faster than Threefry on a CPU."""
+    return jr.wrap_key_data(bits, impl="philox4x32" if on_cpu() else "threefry2x32")
 
 
 def key_from(seed: int, *name: int) -> PRNGKeyArray:

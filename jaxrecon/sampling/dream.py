@@ -222,5 +222,5 @@ class Dream(eqx.Module):
         def of_vector(x: Array) -> Array:
             return log_density(unravel(x) if unravel else x)
 
-        # Not one vmap: on a CPU, jaxlib 0.10.2 gets some fused products wrong past 32,768 rows.
+        # Not one vmap: this caps memory, and XLA has got fused products wrong past 32,768 rows.
         return lambda x: Points(x, jax.lax.map(of_vector, x, batch_size=self.batch_size))

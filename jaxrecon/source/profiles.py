@@ -88,8 +88,13 @@ class ProfileRelease(Release):
     def response(
         self, sensitivity: LookUp, site: Site, parameters: Parameters
     ) -> Float[Array, " sample"]:
-        # On a CPU, XLA takes four times as long over the matrix product of a single vector.
-        return (self._shares(parameters)[:, None] * self.responses).sum(0)
+        # Within NUTS on a CPU, a matrix product takes five times as long, and a sum over the rows
+        # makes XLA leak gigabytes.
+        def add(total: Array, row: tuple[Array, Array]) -> tuple[Array, None]:
+            return total + row[0] * row[1], None
+
+        rows = self._shares(parameters), self.responses
+        return jax.lax.scan(add, jnp.zeros_like(self.responses[0]), rows)[0]
 
     def derived(self, parameters: Parameters) -> Parameters:
         running = _running(self._shares(parameters))
