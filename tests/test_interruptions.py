@@ -171,6 +171,24 @@ def test_a_checkpoint_serves_the_same_run_and_no_other(what, tmp_path, monkeypat
     assert num_pieces > 0
 
 
+def test_one_checkpoint_tells_apart_two_values_of_a_global(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_WORTH_KEEPING", 0)
+    centre = [0.0]
+
+    def log_likelihood(x):
+        return -((x - centre[0]) ** 2).sum() / 2
+
+    def mean(value):
+        centre[0] = value
+        result = jaxrecon.anneal(sampling.StandardNormal(1), log_likelihood, method="published")
+        return float(result["posterior"]["x0"].mean())
+
+    first, second = interrupted(tmp_path, lambda: (mean(0.0), mean(2.0)))
+    with jaxrecon.checkpoint(tmp_path) as kept:
+        assert mean(0.0) == first != second
+    assert kept.num_reused
+
+
 @pytest.mark.parametrize("command", ["locate", "batch"])
 def test_a_full_disk_is_named_and_leaves_the_earlier_files_whole(command, tmp_path):
     arguments = command, write_small_case(tmp_path), "--out", tmp_path / "out"

@@ -83,7 +83,7 @@ def _path(prior: Any, log_likelihood: Callable | None, log_density: Callable | N
 
 
 def _everything(path: Path) -> Any:
-    position = jnp.zeros(jax.eval_shape(lambda: path.prior.sample(jax.random.key(0), 1)).shape[1])
+    position = jnp.zeros(path.dim)
     sites = path.log_likelihood.sites(position) if isinstance(path.log_likelihood, Model) else {}
     return path.prior.log_density(position), path.log_likelihood(position), sites
 

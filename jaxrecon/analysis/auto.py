@@ -195,8 +195,7 @@ def _mover(num_moves: int) -> Mover:
 
 
 def _usual_moves(path: Path) -> int:
-    dim = jax.eval_shape(lambda: path.prior.sample(jax.random.key(0), 1)).shape[1]
-    return max(_LEAST_MOVES, dim // 2)
+    return max(_LEAST_MOVES, path.dim // 2)
 
 
 def _num_batches(num_chains: float, size: int) -> int:

@@ -23,7 +23,7 @@ import jax
 import numpy as np
 
 from jaxrecon.analysis.devices import on_host
-from jaxrecon.analysis.programs import array_digest, program_of, signature
+from jaxrecon.analysis.programs import array_digest, program_of, signature, users_programs
 from jaxrecon.io.output import write_files
 
 USUAL_DELAY = 15.0  # Seconds.
@@ -50,7 +50,8 @@ class Checkpoint:
 
     def program(self, function: Any, arguments: tuple) -> tuple[bytes, Any]:
         with _TRACING:
-            if (key := (id(function), signature(arguments))) not in self._programs:
+            key = id(function), signature(arguments), users_programs()
+            if key not in self._programs:
                 self._programs[key] = program_of(function.__wrapped__, *arguments)
             return self._programs[key]
 

@@ -42,6 +42,11 @@ def retrace_if_changed(use: Callable[[Any], Any], tree: Any) -> None:
     _TRACED[key] = program
 
 
+def users_programs() -> Hashable:
+    """It changes whenever the users' code does, and so belongs in the key of any cache of it."""
+    return tuple(_TRACED.values())
+
+
 def _constants(traced: Any) -> Iterator[Any]:
     yield from getattr(traced, "consts", ())
     jaxpr = getattr(traced, "jaxpr", traced)

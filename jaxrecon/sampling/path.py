@@ -64,6 +64,10 @@ class Path(eqx.Module):
     batch_size: int = eqx.field(static=True, default=1024)
     copies: tuple[int, int] | None = eqx.field(static=True, default=None)
 
+    @property
+    def dim(self) -> int:
+        return jax.eval_shape(lambda: self.prior.sample(jr.key(0), 1)).shape[1]
+
     def starting_from(self, mixture: Reference | None) -> "Path":
         return Path(self.prior, self.log_likelihood, mixture, self.batch_size, self.copies)
 
