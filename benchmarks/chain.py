@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import jaxrecon
-from jaxrecon.analysis.decay import half_life_of
+from jaxrecon.analysis.sources.decay import half_life_of
 from jaxrecon.simulate.source import Release, collections, invented_fields, plume_of
 from jaxrecon.simulate.station import Station
 from reference_cases import data_folder

@@ -10,8 +10,8 @@ import jax.random as jr
 import numpy as np
 
 from jaxrecon.analysis.devices import compiled
-from jaxrecon.analysis.packing import padded_samples
 from jaxrecon.analysis.seeds import key_from
+from jaxrecon.analysis.sources.packing import padded_samples
 from jaxrecon.bench import dream, gibbs, likelihood, sweeps
 from jaxrecon.bench.timing import timed
 from jaxrecon.io.threads import num_cores

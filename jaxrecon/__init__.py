@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from jaxrecon.analysis.anneal import anneal
-    from jaxrecon.analysis.case import Case, load_case
     from jaxrecon.analysis.checkpoints import checkpoint
-    from jaxrecon.analysis.concentrations import concentrations
-    from jaxrecon.analysis.footprints import footprints
-    from jaxrecon.analysis.locate import locate
-    from jaxrecon.analysis.problem import source_model
     from jaxrecon.analysis.settings import Classical, Event, Likelihood, Sampler, Source
+    from jaxrecon.analysis.sources.case import Case, load_case
+    from jaxrecon.analysis.sources.footprints import footprints
+    from jaxrecon.analysis.sources.locate import locate
+    from jaxrecon.analysis.sources.problem import source_model
+    from jaxrecon.analysis.spectra.concentrations import concentrations
     from jaxrecon.analysis.spectra.fit import fit_spectrum
     from jaxrecon.analysis.spectra.pure_model import spectrum_model
     from jaxrecon.analysis.spectra.settings import Gibbs
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from jaxrecon.saving import save
 
 _HOMES = {
-    "Case": "analysis.case",
+    "Case": "analysis.sources.case",
     "Classical": "analysis.settings",
     "Event": "analysis.settings",
     "Fields": "io.fields",
@@ -44,19 +44,19 @@ _HOMES = {
     "anneal": "analysis.anneal",
     "batch": "batches.run",
     "checkpoint": "analysis.checkpoints",
-    "concentrations": "analysis.concentrations",
+    "concentrations": "analysis.spectra.concentrations",
     "credible_regions": "report.regions",
     "fit_spectrum": "analysis.spectra.fit",
-    "footprints": "analysis.footprints",
-    "load_case": "analysis.case",
+    "footprints": "analysis.sources.footprints",
+    "load_case": "analysis.sources.case",
     "load_result": "io.result_file",
-    "locate": "analysis.locate",
+    "locate": "analysis.sources.locate",
     "read_fields": "io.sensitivity",
     "read_samples": "io.samples",
     "read_sites": "io.sites",
     "read_spectrum": "io.spectrum",
     "save": "saving",
-    "source_model": "analysis.problem",
+    "source_model": "analysis.sources.problem",
     "spectrum_model": "analysis.spectra.pure_model",
     "summarise": "report.summary",
     "write_fields": "io.conversion",

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from jaxrecon.analysis.case import Case
+from jaxrecon.analysis.sources.case import Case
 from jaxrecon.simulate.demo import write_demo
 from jaxrecon.simulate.scalable import network_case
 from jaxrecon.simulate.spectrum import uranium_ore

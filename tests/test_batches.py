@@ -20,7 +20,8 @@ import pytest
 import xarray as xr
 
 import jaxrecon
-from jaxrecon.analysis import packing, spread
+from jaxrecon.analysis import spread
+from jaxrecon.analysis.sources import packing
 from jaxrecon.batches.items import items_of
 from jaxrecon.bench.timing import compilations
 from jaxrecon.simulate.scalable import comb_lines, comb_spectrum

@@ -12,7 +12,7 @@ import pytest
 import xarray as xr
 from typer.testing import CliRunner
 
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.bench import Part, dream, evidence, gibbs, suite, timing
 from jaxrecon.bench.plan import Row, plan
 from jaxrecon.bench.table import as_table

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import jaxrecon
 from jaxrecon import Fields, read_fields, write_fields
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.cli import app
 from one_cell import WRITERS, entries
 from small_case import at, small_fields, small_samples, write_small_case

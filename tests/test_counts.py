@@ -7,9 +7,9 @@ import pytest
 
 import jaxrecon
 from jaxrecon import InputError, Source, locate, summarise
-from jaxrecon.analysis.problem import prepare
-from jaxrecon.analysis.quantities import named_quantities
 from jaxrecon.analysis.runs import Run, Weighted
+from jaxrecon.analysis.sources.problem import prepare
+from jaxrecon.analysis.sources.quantities import named_quantities
 from jaxrecon.simulate.network import Network
 from small_case import (
     concentrations,

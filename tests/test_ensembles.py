@@ -10,7 +10,7 @@ from scipy import special
 
 import jaxrecon
 from jaxrecon import InputError, locate, summarise
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.simulate.network import Network
 from small_case import at, disagreements, plain_answer, small_case, small_fields, write_small_case
 

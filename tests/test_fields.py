@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from jaxrecon import InputError, read_fields
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources.problem import prepare
 from small_case import at, small_case, small_fields, small_samples
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import jaxrecon
 from jaxrecon import InputError, footprints
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.cli import app
 from real_data import score_twins, twin_footprints
 from small_case import at

@@ -21,8 +21,8 @@ import xarray as xr
 
 import jaxrecon
 from jaxrecon import sampling
-from jaxrecon.analysis import packing
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources import packing
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.bench import dream, sweeps
 from jaxrecon.sampling.diagnostics import effective_sample_size
 from jaxrecon.sampling.mixture import Mixture

@@ -15,7 +15,7 @@ from scipy import stats
 
 import jaxrecon
 from jaxrecon import Sampler, locate, summarise
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources.problem import prepare
 from small_case import (
     at,
     disagreements,

@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 from jaxrecon import Event, sampling, source
-from jaxrecon.analysis import packing
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources import packing
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.bench import dream, sweeps
 from jaxrecon.sampling import pilot
 from jaxrecon.sampling.gradients import ascend, nuts

@@ -16,8 +16,8 @@ from scipy.sparse import csr_array
 
 import jaxrecon
 from jaxrecon import Case, InputError, Source, read_fields, write_fields
-from jaxrecon.analysis.pairing import pair
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources.pairing import pair
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.io.plume_sets import regridded
 from jaxrecon.io.samples import samples_from_frame
 from model_files import FlexpartRun, Sample, cdump_bytes, write_flexpart_binary

@@ -11,9 +11,9 @@ import xarray as xr
 
 import jaxrecon
 from jaxrecon import InputError, locate, summarise
-from jaxrecon.analysis import packing
-from jaxrecon.analysis.decay import half_life_of
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources import packing
+from jaxrecon.analysis.sources.decay import half_life_of
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.simulate.network import Network
 from jaxrecon.simulate.source import measure
 from small_case import (

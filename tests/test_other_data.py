@@ -11,7 +11,7 @@ from scipy import stats
 
 import jaxrecon
 from jaxrecon import Event, InputError, locate, summarise
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.source import Release, Uniform
 from small_case import (
     HOURS,

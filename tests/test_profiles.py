@@ -10,7 +10,7 @@ from scipy import special, stats
 import jaxrecon
 from jaxrecon import InputError, locate, summarise
 from jaxrecon.analysis.nuts import bridge
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.simulate.network import START, Network
 from small_case import (
     HOURS,

@@ -11,7 +11,7 @@ import xarray as xr
 
 import jaxrecon
 from jaxrecon import InputError, read_samples, read_sites, read_spectrum
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources.problem import prepare
 from one_cell import WRITERS
 from small_case import at
 

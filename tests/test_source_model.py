@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
-from jaxrecon.analysis import packing
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources import packing
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.source.published_errors import log_normal_cdf
 from jaxrecon.source.samples import Samples
 from jaxrecon.source.transport_errors import TransportErrors

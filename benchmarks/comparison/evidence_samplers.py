@@ -18,7 +18,7 @@ from scipy.special import ndtri
 
 import jaxrecon
 from comparison.scoring import FEW_RUNS, evidence_figures, timed
-from jaxrecon.analysis.problem import prepare
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.sampling import Box, StandardNormal
 from jaxrecon.simulate.targets import HARD_TARGETS
 

@@ -17,7 +17,8 @@ from jaxrecon.analysis.programs import retrace_if_changed
 from jaxrecon.analysis.published import run_published
 from jaxrecon.analysis.results import as_json, equal_weight_rows, result_groups
 from jaxrecon.analysis.runs import Runner
-from jaxrecon.analysis.settings import Sampler, require
+from jaxrecon.analysis.settings import Sampler
+from jaxrecon.io.errors import require
 from jaxrecon.sampling import Model, Path, Prior
 from jaxrecon.sampling.priors import NumPyroPrior
 

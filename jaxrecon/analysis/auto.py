@@ -10,8 +10,7 @@ import jax
 import numpy as np
 
 from jaxrecon.analysis.checkpoints import Pieces
-from jaxrecon.analysis.devices import compiled, on_cpu, with_settings
-from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.devices import compiled, on_cpu, to_device, with_settings
 from jaxrecon.analysis.runs import Run, Runner, Weighted
 from jaxrecon.analysis.settings import Sampler
 from jaxrecon.sampling import Mover, Path, Schedule, pilot, weights

@@ -101,6 +101,11 @@ def stacked(trees: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
+def to_device(value: object, dtype: type = float) -> jax.Array:
+    """Without the small compilation that `jnp.asarray` needs for each conversion."""
+    return jax.device_put(np.asarray(value, jax.dtypes.canonicalize_dtype(dtype)))
+
+
 def on_host(tree: Any) -> Any:
     return jax.tree.map(np.asarray, tree)
 

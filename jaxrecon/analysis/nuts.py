@@ -5,8 +5,7 @@ from jaxtyping import Array
 from scipy.special import expit
 
 from jaxrecon.analysis.auto import BATCH, draw_directly
-from jaxrecon.analysis.devices import compiled
-from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.devices import compiled, to_device
 from jaxrecon.analysis.runs import Run, Runner, Weighted
 from jaxrecon.analysis.seeds import as_key
 from jaxrecon.analysis.settings import Sampler

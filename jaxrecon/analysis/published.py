@@ -2,8 +2,7 @@
 
 import math
 
-from jaxrecon.analysis.devices import devices, on_cpu
-from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.devices import devices, on_cpu, to_device
 from jaxrecon.analysis.runs import Run, Runner, Weighted
 from jaxrecon.analysis.settings import Sampler
 from jaxrecon.sampling import Mover, published_schedule

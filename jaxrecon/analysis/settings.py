@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxrecon.io.errors import InputError
+from jaxrecon.io.errors import require
 
 type Bounds = tuple[float, float]
 type Strength = Bounds | float | dict[str, Bounds | float]
@@ -276,8 +276,3 @@ def _pair(value: object) -> tuple:
         len(pair) == 2, f"{value} is not a pair of bounds. Give two values, or one that is known."
     )
     return pair
-
-
-def require(condition: bool, message: str) -> None:
-    if not condition:
-        raise InputError(message)

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import xarray as xr
 
-from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.case_keys import read_case_file
-from jaxrecon.analysis.settings import require
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.case_keys import read_case_file
 from jaxrecon.batches.table import is_table
-from jaxrecon.io.errors import InputError, printable
+from jaxrecon.io.errors import InputError, printable, require
 from jaxrecon.saving import FILE_NAMES
 
 MAX_ITEMS = 1_000_000

@@ -14,7 +14,6 @@ import pandas as pd
 
 from jaxrecon.analysis.methods import check_method
 from jaxrecon.analysis.seeds import check_seed
-from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.fit import fit_spectrum
 from jaxrecon.analysis.spectra.nuclides import known_names
 from jaxrecon.batches import records, table
@@ -22,7 +21,7 @@ from jaxrecon.batches.executors import Runner, on_cluster, on_this_machine
 from jaxrecon.batches.items import Inputs, Item, by_fields, items_of
 from jaxrecon.batches.worker import Job, Outcome, failure
 from jaxrecon.io import conversion
-from jaxrecon.io.errors import DiskFull, InputError, listing, printable
+from jaxrecon.io.errors import DiskFull, InputError, listing, printable, require
 from jaxrecon.io.output import check_writable
 from jaxrecon.io.sample_writer import write_table
 from jaxrecon.saving import FILE_NAMES, check_probability

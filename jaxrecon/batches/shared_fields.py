@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
-from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.case_keys import CaseFile
 from jaxrecon.analysis.devices import free_memory
-from jaxrecon.analysis.members import named_fields
-from jaxrecon.analysis.packing import DENSE_BYTES
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.case_keys import CaseFile
+from jaxrecon.analysis.sources.members import named_fields
+from jaxrecon.analysis.sources.packing import DENSE_BYTES
 from jaxrecon.batches.records import fingerprint
 from jaxrecon.io.fields import Fields
 from jaxrecon.io.output import sha256_of

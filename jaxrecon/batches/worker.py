@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import jax
 import xarray as xr
 
-from jaxrecon.analysis.case import Case, case_of
-from jaxrecon.analysis.case_keys import read_case_file
 from jaxrecon.analysis.checkpoints import checkpoint
-from jaxrecon.analysis.locate import locate
 from jaxrecon.analysis.results import versions
+from jaxrecon.analysis.sources.case import Case, case_of
+from jaxrecon.analysis.sources.case_keys import read_case_file
+from jaxrecon.analysis.sources.locate import locate
 from jaxrecon.analysis.spectra.fit import fit_spectrum
 from jaxrecon.analysis.spread import gathering
 from jaxrecon.batches import records, table

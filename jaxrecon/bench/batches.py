@@ -12,7 +12,7 @@ import pandas as pd
 import psutil
 import xarray as xr
 
-from jaxrecon.analysis.locate import locate
+from jaxrecon.analysis.sources.locate import locate
 from jaxrecon.analysis.spectra.fit import fit_spectrum
 from jaxrecon.batches import table
 from jaxrecon.batches.run import batch

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxrecon.analysis.locate import locate
+from jaxrecon.analysis.sources.locate import locate
 from jaxrecon.analysis.spectra.fit import fit_spectrum
 from jaxrecon.bench.timing import timed
 from jaxrecon.simulate.questions import question_case

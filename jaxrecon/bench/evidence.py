@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from jaxrecon.analysis.anneal import anneal
-from jaxrecon.analysis.locate import locate
+from jaxrecon.analysis.sources.locate import locate
 from jaxrecon.bench.timing import timed
 from jaxrecon.io.fields import Fields
 from jaxrecon.simulate.scalable import network_case

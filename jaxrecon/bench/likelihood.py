@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Array
 
-from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.devices import compiled, on_cpu
-from jaxrecon.analysis.problem import prepare
 from jaxrecon.analysis.settings import Likelihood
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.problem import prepare
 from jaxrecon.bench.device import in_parallel, num_lanes, on_lane
 from jaxrecon.bench.timing import timed
 from jaxrecon.io.fields import Fields

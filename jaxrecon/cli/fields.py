@@ -99,7 +99,7 @@ def convert(
     with session(out if srm else out.parent):
         keys = _stated_keys(context, source)
         if source.suffix.lower() == ".toml":
-            from jaxrecon.analysis.case_fields import fields_of_case
+            from jaxrecon.analysis.sources.case_fields import fields_of_case
 
             _write(fields_of_case(source), out, srm)
         else:

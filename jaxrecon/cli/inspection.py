@@ -80,9 +80,9 @@ def _result_or_winds(path: Path) -> str:
 
 
 def _case(path: Path) -> str:
-    from jaxrecon.analysis.pairing import pair
-    from jaxrecon.analysis.problem import prepare
-    from jaxrecon.analysis.sites import checked_sites
+    from jaxrecon.analysis.sources.pairing import pair
+    from jaxrecon.analysis.sources.problem import prepare
+    from jaxrecon.analysis.sources.sites import checked_sites
 
     case = jaxrecon.load_case(path)
     problem, source = prepare(case), case.source

@@ -24,6 +24,11 @@ class Unstated(InputError):
         self.key, self.stand_in = key, stand_in
 
 
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
 @contextmanager
 def reading(path: Path | str, kind: str, *failures: type[Exception]) -> Generator[None]:
     """Report a library's failure to read `path` as an `InputError`."""

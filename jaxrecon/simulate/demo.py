@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.analysis.concentrations import concentrations
-from jaxrecon.analysis.decay import half_life_of
 from jaxrecon.analysis.methods import silent
+from jaxrecon.analysis.sources.decay import half_life_of
+from jaxrecon.analysis.spectra.concentrations import concentrations
 from jaxrecon.io.conversion import write_fields
 from jaxrecon.io.errors import InputError, reading
 from jaxrecon.io.fields import Fields

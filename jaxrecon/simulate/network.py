@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.settings import Source
+from jaxrecon.analysis.sources.case import Case
 from jaxrecon.simulate.source import Release, collections, invented_fields, measure, plume_of
 
 START = datetime(2013, 4, 6)

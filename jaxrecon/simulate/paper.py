@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.analysis.decay import half_life_of
+from jaxrecon.analysis.sources.decay import half_life_of
 from jaxrecon.simulate.source import Release, collections, invented_fields, measure
 
 TRUTH = Release(lon=128.6, lat=41.7, start=datetime(2013, 4, 6, 21, 30), amount=2e12)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.decay import half_life_of
 from jaxrecon.analysis.settings import Classical, Event
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.decay import half_life_of
 from jaxrecon.io.fields import Fields
 from jaxrecon.simulate.network import Network
 from jaxrecon.simulate.source import Release, measure

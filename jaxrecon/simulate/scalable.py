@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.analysis.case import Case
 from jaxrecon.analysis.settings import Source
+from jaxrecon.analysis.sources.case import Case
 from jaxrecon.simulate.paper import observe, paper_samples
 from jaxrecon.simulate.spectrum import simulate_spectrum
 

@@ -11,7 +11,6 @@ from threadpoolctl import ThreadpoolController
 from jaxrecon.analysis.methods import check_method, silent
 from jaxrecon.analysis.results import as_json, versions
 from jaxrecon.analysis.seeds import check_seed
-from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra import checks
 from jaxrecon.analysis.spectra.auto import run_auto
 from jaxrecon.analysis.spectra.convergence import SEAM, Analysed
@@ -23,6 +22,7 @@ from jaxrecon.analysis.spectra.published import run_published
 from jaxrecon.analysis.spectra.segment import Segment
 from jaxrecon.analysis.spectra.settings import Gibbs
 from jaxrecon.analysis.spectra.survey import survey
+from jaxrecon.io.errors import require
 from jaxrecon.io.result_file import FORMAT_VERSION
 
 

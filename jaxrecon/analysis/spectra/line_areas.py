@@ -12,7 +12,6 @@ from jaxrecon.activity.identification import identify
 from jaxrecon.activity.interference import Intruders
 from jaxrecon.activity.table import Lines, Nuclide
 from jaxrecon.analysis.methods import silent
-from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.auto import run_auto
 from jaxrecon.analysis.spectra.fit import uses_gaussian_areas
 from jaxrecon.analysis.spectra.measured import Measured
@@ -22,6 +21,7 @@ from jaxrecon.analysis.spectra.segment import Segment, gaussian_share
 from jaxrecon.analysis.spectra.settings import Gibbs
 from jaxrecon.analysis.spectra.survey import survey
 from jaxrecon.io.countings import Counting
+from jaxrecon.io.errors import require
 
 _SIDE = 3.0  # Sigmas on either side of a line, in which the sampler must have converged.
 _SAMPLER = Gibbs(min_ess=50)

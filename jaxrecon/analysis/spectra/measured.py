@@ -7,9 +7,8 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import median_filter
 
-from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.live_range import live_range, without_gaps
-from jaxrecon.io.errors import InputError, listing
+from jaxrecon.io.errors import InputError, listing, require
 from jaxrecon.io.spectrum_checks import MIN_CHANNELS, checked_spectrum
 
 UNCALIBRATED = "The spectrum has no energy calibration, so it is analysed in channels."

@@ -7,10 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxrecon.analysis.devices import devices, on_cpu, stacked
-from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.devices import devices, on_cpu, stacked, to_device
 from jaxrecon.analysis.seeds import as_key, stream
-from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.convergence import Analysed, analyse
 from jaxrecon.analysis.spectra.layout import Layout
 from jaxrecon.analysis.spectra.measured import Measured
@@ -18,6 +16,7 @@ from jaxrecon.analysis.spectra.rough_fit import STEPS
 from jaxrecon.analysis.spectra.segment import Segment, flat, whole_areas
 from jaxrecon.analysis.spectra.settings import Gibbs
 from jaxrecon.analysis.spread import Spread
+from jaxrecon.io.errors import require
 from jaxrecon.io.spectrum_checks import MIN_CHANNELS
 from jaxrecon.spectrum import published
 from jaxrecon.spectrum.response import Response

@@ -8,11 +8,11 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from jaxrecon.analysis.devices import stacked
-from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.layout import WINDOW_BINS
 from jaxrecon.analysis.spectra.measured import Measured
 from jaxrecon.analysis.spectra.survey import survey
 from jaxrecon.analysis.spectra.window_model import prepare
+from jaxrecon.io.errors import require
 from jaxrecon.spectrum.collapsed import Region
 
 

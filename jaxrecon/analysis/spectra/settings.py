@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxrecon.analysis.settings import require
+from jaxrecon.io.errors import require
 
 
 @dataclass(frozen=True)

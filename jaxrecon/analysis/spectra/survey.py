@@ -10,12 +10,12 @@ from numpy.polynomial.polynomial import polyval
 
 from jaxrecon.activity.calibration import Calibration, calibrate, drifted
 from jaxrecon.activity.peaks import Peaks
-from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.layout import Layout
 from jaxrecon.analysis.spectra.measured import UNCALIBRATED, Measured
 from jaxrecon.analysis.spectra.quick_peaks import quick_peaks
 from jaxrecon.analysis.spectra.resolution import Resolution, learn_resolution
 from jaxrecon.analysis.spectra.rough_fit import Gaussian
+from jaxrecon.io.errors import require
 from jaxrecon.spectrum.response import FWHM_PER_SIGMA
 
 _FEWEST_LINES = 3  # To prefer the learned resolution to one that the file states.

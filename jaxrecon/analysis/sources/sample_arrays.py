@@ -5,8 +5,9 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Array
 
-from jaxrecon.analysis.decay import nuclides_of
-from jaxrecon.analysis.packing import padded_samples, to_device
+from jaxrecon.analysis.devices import to_device
+from jaxrecon.analysis.sources.decay import nuclides_of
+from jaxrecon.analysis.sources.packing import padded_samples
 from jaxrecon.io.samples import refuse_samples
 from jaxrecon.source.nuclides import Nuclides
 from jaxrecon.source.samples import Samples

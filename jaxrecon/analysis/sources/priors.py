@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.decay import for_each_nuclide
-from jaxrecon.analysis.domain import Domain
-from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.devices import to_device
 from jaxrecon.analysis.settings import Bounds
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.decay import for_each_nuclide
+from jaxrecon.analysis.sources.domain import Domain
 from jaxrecon.io.errors import InputError
 from jaxrecon.source.priors import Fixed, Latitude, Marginal, Tabulated, Uniform, is_free
 

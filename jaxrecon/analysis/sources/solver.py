@@ -13,14 +13,13 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxrecon.analysis.auto import BATCH, BRIEF, FULL, Effort, piece_size, run_auto
-from jaxrecon.analysis.devices import on_cpu, with_settings
-from jaxrecon.analysis.domain import Domain
+from jaxrecon.analysis.devices import on_cpu, to_device, with_settings
 from jaxrecon.analysis.nuts import run_nuts
-from jaxrecon.analysis.packing import to_device
 from jaxrecon.analysis.published import run_published
 from jaxrecon.analysis.runs import Run, Runner, Weighted
 from jaxrecon.analysis.seeds import as_key
 from jaxrecon.analysis.settings import Sampler
+from jaxrecon.analysis.sources.domain import Domain
 from jaxrecon.analysis.spread import Spread
 from jaxrecon.io.threads import num_cores
 from jaxrecon.sampling import Path

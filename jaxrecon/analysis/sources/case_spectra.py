@@ -33,7 +33,7 @@ class Spectra:
         self, case: Path, progress: Callable[[str], object]
     ) -> tuple[xr.Dataset, dict[str, str]]:
         """The samples, and the SHA-256 of each file."""
-        from jaxrecon.analysis.concentrations import concentrations  # Slow to import.
+        from jaxrecon.analysis.spectra.concentrations import concentrations  # Slow to import.
 
         paths, blank, efficiency = self._beside(case)
         table = concentrations(

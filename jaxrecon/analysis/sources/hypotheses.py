@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from jaxrecon.analysis.results import summary_of
 from jaxrecon.analysis.runs import Run, Weighted, ZeroLikelihoodError
-from jaxrecon.analysis.solver import Model
+from jaxrecon.analysis.sources.solver import Model
 from jaxrecon.io.errors import listing
 from jaxrecon.sampling.weights import Evidence
 

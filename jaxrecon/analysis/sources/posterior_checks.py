@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jaxrecon.analysis.problem import Problem
-from jaxrecon.analysis.quantities import names_by_source
 from jaxrecon.analysis.runs import Run
+from jaxrecon.analysis.sources.problem import Problem
+from jaxrecon.analysis.sources.quantities import names_by_source
 from jaxrecon.sampling import weights
 
 _KEYS = {"start": "time", "stop": "time", "duration": "duration_h"}

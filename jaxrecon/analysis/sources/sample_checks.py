@@ -9,14 +9,14 @@ import xarray as xr
 from jaxtyping import Array
 from scipy.special import bdtrc
 
-from jaxrecon.analysis.hypotheses import Posterior
-from jaxrecon.analysis.packing import to_device
-from jaxrecon.analysis.problem import Problem
-from jaxrecon.analysis.quantities import each_source
+from jaxrecon.analysis.devices import to_device
 from jaxrecon.analysis.results import QUANTILES
 from jaxrecon.analysis.runs import Run
-from jaxrecon.analysis.solver import Model
-from jaxrecon.analysis.source_checks import unexplained_detections
+from jaxrecon.analysis.sources.hypotheses import Posterior
+from jaxrecon.analysis.sources.posterior_checks import unexplained_detections
+from jaxrecon.analysis.sources.problem import Problem
+from jaxrecon.analysis.sources.quantities import each_source
+from jaxrecon.analysis.sources.solver import Model
 from jaxrecon.io.errors import listing
 from jaxrecon.sampling import weights
 from jaxrecon.source.model import SourceModel

@@ -6,17 +6,22 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.hypotheses import Verdict, averaged, ruled_out, table_of, unless_ruled_out
-from jaxrecon.analysis.packing import to_device
-from jaxrecon.analysis.problem import Problem, with_sampled_shift
-from jaxrecon.analysis.quantities import named_quantities
+from jaxrecon.analysis.devices import to_device
 from jaxrecon.analysis.runs import Run
-from jaxrecon.analysis.settings import require
-from jaxrecon.analysis.solver import Solver
-from jaxrecon.analysis.source_checks import pressed_bounds
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.hypotheses import (
+    Verdict,
+    averaged,
+    ruled_out,
+    table_of,
+    unless_ruled_out,
+)
+from jaxrecon.analysis.sources.posterior_checks import pressed_bounds
+from jaxrecon.analysis.sources.problem import Problem, with_sampled_shift
+from jaxrecon.analysis.sources.quantities import named_quantities
+from jaxrecon.analysis.sources.solver import Solver
 from jaxrecon.io.axes import HOUR
-from jaxrecon.io.errors import listing, refuse_rows
+from jaxrecon.io.errors import listing, refuse_rows, require
 from jaxrecon.io.sites import ELSEWHERE, NO_SOURCE, sites_from_frame
 from jaxrecon.source.model import SourceModel
 from jaxrecon.source.priors import AtLeast, Fixed, is_free

@@ -1,9 +1,9 @@
 """The release model that a case asks for."""
 
-from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.domain import Domain
-from jaxrecon.analysis.packing import to_device
-from jaxrecon.analysis.settings import require
+from jaxrecon.analysis.devices import to_device
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.domain import Domain
+from jaxrecon.io.errors import require
 from jaxrecon.source.profiles import ProfileRelease, SegmentedRelease
 from jaxrecon.source.releases import ConstantRelease, InstantRelease, Release
 from jaxrecon.source.sensitivity import LookUp

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jaxrecon.analysis.case_spectra import Spectra
 from jaxrecon.analysis.settings import Classical, Event, Likelihood, Sampler, Source
+from jaxrecon.analysis.sources.case_spectra import Spectra
 from jaxrecon.io import case_file
 from jaxrecon.io.errors import InputError
 from jaxrecon.io.sensitivity import FieldFiles

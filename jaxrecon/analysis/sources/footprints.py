@@ -14,10 +14,10 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse import csr_array
 
-from jaxrecon.analysis.devices import compiled, on_cpu
-from jaxrecon.analysis.packing import padded, to_device
-from jaxrecon.analysis.settings import require
+from jaxrecon.analysis.devices import compiled, on_cpu, to_device
+from jaxrecon.analysis.sources.packing import padded
 from jaxrecon.io.axes import HOUR, circles_the_globe, spacing, utc
+from jaxrecon.io.errors import require
 from jaxrecon.io.fields import Fields, as_sparse
 from jaxrecon.io.plume_sets import join
 from jaxrecon.io.plumes import Cells, Plume, Plumes

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial, all_leaves
 
-from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.domain import Domain
-from jaxrecon.analysis.packing import to_device
-from jaxrecon.analysis.settings import in_utc, require
+from jaxrecon.analysis.devices import to_device
+from jaxrecon.analysis.settings import in_utc
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.domain import Domain
 from jaxrecon.io.axes import HOUR
-from jaxrecon.io.errors import InputError
+from jaxrecon.io.errors import InputError, require
 from jaxrecon.source.event import ErrorEllipse, NotBefore
 from jaxrecon.source.model import SourceModel, Term
 

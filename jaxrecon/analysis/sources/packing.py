@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax
 import numpy as np
 
-from jaxrecon.analysis.domain import Domain, Span
+from jaxrecon.analysis.devices import to_device
+from jaxrecon.analysis.sources.domain import Domain, Span
 from jaxrecon.io.errors import InputError
 from jaxrecon.io.fields import Fields, Window
 from jaxrecon.io.threads import in_order
@@ -37,11 +38,6 @@ def padded(size: int, steps_per_doubling: int, least: int) -> int:
 
 def padded_samples(count: int) -> int:
     return padded(max(count, 16), 4, 8)
-
-
-def to_device(value: object, dtype: type = float) -> jax.Array:
-    """Without the small compilation that `jnp.asarray` needs for each conversion."""
-    return jax.device_put(np.asarray(value, jax.dtypes.canonicalize_dtype(dtype)))
 
 
 def pack(

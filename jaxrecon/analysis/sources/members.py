@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.decay import pending_half_lives, surviving_fractions
-from jaxrecon.analysis.domain import Domain, find_domain
-from jaxrecon.analysis.packing import Packed, pack, padded, padded_samples, to_device
-from jaxrecon.analysis.pairing import completed, pair
+from jaxrecon.analysis.devices import to_device
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.decay import pending_half_lives, surviving_fractions
+from jaxrecon.analysis.sources.domain import Domain, find_domain
+from jaxrecon.analysis.sources.packing import Packed, pack, padded, padded_samples
+from jaxrecon.analysis.sources.pairing import completed, pair
 from jaxrecon.io.axes import HOUR, spacing
 from jaxrecon.io.errors import InputError
 from jaxrecon.io.fields import Fields

@@ -13,13 +13,12 @@ from jaxrecon.activity.efficiency import Efficiency
 from jaxrecon.activity.table import Nuclide
 from jaxrecon.analysis.methods import silent
 from jaxrecon.analysis.seeds import check_seed
-from jaxrecon.analysis.settings import require
 from jaxrecon.analysis.spectra.assay import Assay, timing_of
 from jaxrecon.analysis.spectra.line_areas import Gauge
 from jaxrecon.analysis.spectra.nuclides import known_names
 from jaxrecon.io.countings import Counting, final_readouts, read_counting, spectrum_paths
 from jaxrecon.io.efficiencies import read_efficiency
-from jaxrecon.io.errors import InputError, listing
+from jaxrecon.io.errors import InputError, listing, require
 from jaxrecon.io.output import sha256_of
 
 _LEAST_LEFT = 1e-9  # Of a nuclide, as the counting starts.

@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import gaussian_filter
 
-from jaxrecon.analysis.domain import Domain, Span
 from jaxrecon.analysis.settings import Bounds
+from jaxrecon.analysis.sources.domain import Domain, Span
 
 _ENOUGH = 20  # Effective particles under a kernel, for an error of about 20 %.
 _WIDTHS = (0.0, 0.6, 1.2, 2.4, 4.8)  # In cells.

@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.decay import nuclides_of
-from jaxrecon.analysis.domain import Domain, check_times
-from jaxrecon.analysis.members import Member, load_members
-from jaxrecon.analysis.packing import to_device
-from jaxrecon.analysis.pairing import mismatches
-from jaxrecon.analysis.release_models import release_model
-from jaxrecon.analysis.sample_arrays import nuclide_arrays, same_air, sample_arrays
-from jaxrecon.analysis.settings import Bounds, require
-from jaxrecon.analysis.source_priors import make_priors, prior_bounds
-from jaxrecon.analysis.terms import check_terms, other_terms
+from jaxrecon.analysis.devices import to_device
+from jaxrecon.analysis.settings import Bounds
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.decay import nuclides_of
+from jaxrecon.analysis.sources.domain import Domain, check_times
+from jaxrecon.analysis.sources.members import Member, load_members
+from jaxrecon.analysis.sources.pairing import mismatches
+from jaxrecon.analysis.sources.priors import make_priors, prior_bounds
+from jaxrecon.analysis.sources.release_models import release_model
+from jaxrecon.analysis.sources.sample_arrays import nuclide_arrays, same_air, sample_arrays
+from jaxrecon.analysis.sources.terms import check_terms, other_terms
 from jaxrecon.io.axes import HOUR
-from jaxrecon.io.errors import listing
+from jaxrecon.io.errors import listing, require
 from jaxrecon.io.fields import assumptions_in
 from jaxrecon.io.samples import refuse_samples, samples_from_frame
 from jaxrecon.io.units import Unit, concentration_unit

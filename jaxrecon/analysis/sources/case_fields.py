@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.analysis.case import load_case
-from jaxrecon.analysis.pairing import pair
+from jaxrecon.analysis.sources.case import load_case
+from jaxrecon.analysis.sources.pairing import pair
 from jaxrecon.io.errors import InputError
 from jaxrecon.io.fields import Fields
 

@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Array
 
-from jaxrecon.analysis.domain import Domain
-from jaxrecon.analysis.packing import to_device
+from jaxrecon.analysis.devices import to_device
 from jaxrecon.analysis.results import QUANTILES
 from jaxrecon.analysis.runs import Run
+from jaxrecon.analysis.sources.domain import Domain
 from jaxrecon.source.profiles import ProfileRelease, SegmentedRelease
 from jaxrecon.source.releases import Parameters
 

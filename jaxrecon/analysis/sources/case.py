@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.analysis.case_keys import CaseFile, read_case_file
 from jaxrecon.analysis.settings import Classical, Event, Likelihood, Sampler, Source
+from jaxrecon.analysis.sources.case_keys import CaseFile, read_case_file
 from jaxrecon.io.fields import Fields
 from jaxrecon.io.output import sha256_of
 from jaxrecon.io.samples import read_samples

@@ -8,22 +8,22 @@ import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
-from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.classical import classical_methods
-from jaxrecon.analysis.counts import compare_counts
-from jaxrecon.analysis.history import pressed_ends, release_history
-from jaxrecon.analysis.hypotheses import Posterior, Verdict, averaged, table_of, unconverged
-from jaxrecon.analysis.maps import location_map
 from jaxrecon.analysis.methods import check_method, silent
-from jaxrecon.analysis.problem import Problem, prepare
 from jaxrecon.analysis.programs import retrace_if_changed
-from jaxrecon.analysis.quantities import each_source, named_quantities
 from jaxrecon.analysis.results import as_json, equal_weight_rows, result_groups
-from jaxrecon.analysis.sample_checks import check_samples
 from jaxrecon.analysis.seeds import check_seed
-from jaxrecon.analysis.sites import checked_sites, compare_sites
-from jaxrecon.analysis.solver import Solver
-from jaxrecon.analysis.source_checks import pressed_bounds
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.classical import classical_methods
+from jaxrecon.analysis.sources.counts import compare_counts
+from jaxrecon.analysis.sources.history import pressed_ends, release_history
+from jaxrecon.analysis.sources.hypotheses import Posterior, Verdict, averaged, table_of, unconverged
+from jaxrecon.analysis.sources.maps import location_map
+from jaxrecon.analysis.sources.posterior_checks import pressed_bounds
+from jaxrecon.analysis.sources.problem import Problem, prepare
+from jaxrecon.analysis.sources.quantities import each_source, named_quantities
+from jaxrecon.analysis.sources.sample_checks import check_samples
+from jaxrecon.analysis.sources.sites import checked_sites, compare_sites
+from jaxrecon.analysis.sources.solver import Solver
 from jaxrecon.source.profiles import ProfileRelease, SegmentedRelease
 
 

@@ -8,16 +8,16 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Array
 
-from jaxrecon.analysis.devices import compiled
-from jaxrecon.analysis.domain import Domain
-from jaxrecon.analysis.hypotheses import Posterior
-from jaxrecon.analysis.maps import cell_centres
-from jaxrecon.analysis.packing import padded, to_device
-from jaxrecon.analysis.problem import Problem
-from jaxrecon.analysis.quantities import named_quantities
+from jaxrecon.analysis.devices import compiled, to_device
 from jaxrecon.analysis.runs import Run, Weighted
 from jaxrecon.analysis.settings import Classical
-from jaxrecon.analysis.solver import Model, in_order
+from jaxrecon.analysis.sources.domain import Domain
+from jaxrecon.analysis.sources.hypotheses import Posterior
+from jaxrecon.analysis.sources.maps import cell_centres
+from jaxrecon.analysis.sources.packing import padded
+from jaxrecon.analysis.sources.problem import Problem
+from jaxrecon.analysis.sources.quantities import named_quantities
+from jaxrecon.analysis.sources.solver import Model, in_order
 from jaxrecon.analysis.spread import Spread
 from jaxrecon.sampling import weights
 from jaxrecon.sampling.gradients import ascend

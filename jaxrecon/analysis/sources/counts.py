@@ -10,13 +10,18 @@ import xarray as xr
 from jaxtyping import Array
 
 from jaxrecon.analysis.auto import BATCH, BRIEF, FULL
-from jaxrecon.analysis.devices import stacked
-from jaxrecon.analysis.hypotheses import Posterior, Verdict, averaged, table_of, unless_ruled_out
-from jaxrecon.analysis.packing import to_device
-from jaxrecon.analysis.quantities import named_quantities
+from jaxrecon.analysis.devices import stacked, to_device
 from jaxrecon.analysis.runs import Run
-from jaxrecon.analysis.settings import require
-from jaxrecon.analysis.solver import Solver, scan_of, without_samples
+from jaxrecon.analysis.sources.hypotheses import (
+    Posterior,
+    Verdict,
+    averaged,
+    table_of,
+    unless_ruled_out,
+)
+from jaxrecon.analysis.sources.quantities import named_quantities
+from jaxrecon.analysis.sources.solver import Solver, scan_of, without_samples
+from jaxrecon.io.errors import require
 from jaxrecon.sampling.mixture import Mixture
 from jaxrecon.sampling.product import Product
 from jaxrecon.sampling.weights import Evidence

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from jaxrecon.activity import table
-from jaxrecon.analysis.case import Case
-from jaxrecon.analysis.domain import Domain
+from jaxrecon.analysis.sources.case import Case
+from jaxrecon.analysis.sources.domain import Domain
 from jaxrecon.io.axes import HOUR
 from jaxrecon.io.errors import InputError, listing
 from jaxrecon.io.samples import nuclide_name, refuse_samples

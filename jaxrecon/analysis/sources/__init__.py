@@ -1,0 +1,1 @@
+"""From stations' samples and their fields to the posterior of a source."""
