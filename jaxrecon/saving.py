@@ -8,7 +8,7 @@ from pathlib import Path
 import xarray as xr
 
 from jaxrecon.io.errors import InputError, reading
-from jaxrecon.io.output import sha256_of, write_files
+from jaxrecon.io.output import file_sha256, write_files
 from jaxrecon.io.result_file import write_result
 from jaxrecon.report.spectrum_summary import LINE_COLUMNS, PEAK_COLUMNS, line_table, peak_table
 from jaxrecon.report.summary import summarise
@@ -69,7 +69,7 @@ def check_spares(folder: Path, digests: Collection[str], lines: bool) -> None:
     """Refuse a folder in which a spectrum's results would replace an input with such a SHA-256."""
     for name in FILE_NAMES[: None if lines else -1]:
         with reading(path := folder / name, "result of an earlier run"):
-            if path.is_file() and sha256_of([path])[name] in digests:
+            if path.is_file() and file_sha256(path) in digests:
                 raise InputError(
                     f"{path}: the results would replace the spectrum itself. Choose another folder."
                 )

@@ -159,6 +159,11 @@ def test_an_efficiency_table_gives_becquerels_for_a_plain_spectrum(tmp_path):
     assert (row["value"], row["unit"]) == (pytest.approx(50, rel=0.015), "Bq")
     assert row["uncertainty"] / row["value"] == pytest.approx(0.051, abs=0.001)
 
+    options += [tmp_path / "a.csv", "--live-time", 1e5, "--blank", tmp_path / "a.csv"]
+    assert "--blank-live-time" in run("concentrations", *options).output
+    assert run("concentrations", *options, "--blank-live-time", 4e5).exit_code == 0
+    assert pd.read_csv(tmp_path / "out.csv")["value"][0] == pytest.approx(0.75 * row["value"], 0.01)
+
 
 def bare_source(folder, areas, gain=1.0):
     """A Maestro file with nothing else in it, of 1e5 s, and an efficiency of 0.04 throughout."""

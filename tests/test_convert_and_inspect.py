@@ -1,8 +1,10 @@
 """The commands that convert and show files."""
 
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,6 +109,12 @@ def test_inspect_a_case_and_each_other_kind_of_file(tmp_path):
     winds().to_netcdf(tmp_path / "winds.nc", engine="h5netcdf")
     (tmp_path / "sites.csv").write_text("name;lon;lat\nMine;1;2\n")
     (tmp_path / "counts.csv").write_text("counts\n" + "3\n" * 20)
+    (tmp_path / "titled.csv").write_text(
+        "Name,Value\nLat,5\nchannel,counts\n" + "".join(f"{n},3\n" for n in range(20))
+    )
+    (tmp_path / "efficiency.csv").write_text("keV,eff,sd\n100,0.1,0\n")
+    (tmp_path / "result").mkdir()
+    shutil.copy(Path(__file__).with_name("data") / "evidence.nc", tmp_path / "result/result.nc")
     small_samples().iloc[:, :6].to_csv(tmp_path / "planned.csv", index=False)
     for name, words in {
         "samples.csv": "Detections 3",
@@ -115,6 +123,9 @@ def test_inspect_a_case_and_each_other_kind_of_file(tmp_path):
         "winds.nc": "31 by 16 nodes",
         "sites.csv": "Mine 1 2",
         "counts.csv": "60 counts in 20 channels",
+        "titled.csv": "60 counts in 20 channels",
+        "efficiency.csv": "100 0.1 0",
+        "result": "ln Z = ",
         "absent": "no such file",
     }.items():
         assert words in " ".join(run("inspect", tmp_path / name).output.split())

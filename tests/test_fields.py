@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxrecon import InputError, read_fields
+from jaxrecon import Fields, InputError, read_fields
 from jaxrecon.analysis.sources.problem import prepare
 from small_case import at, small_case, small_fields, small_samples
 
@@ -249,3 +249,11 @@ def test_netcdf_with_time_bounds_and_stations_as_variables(tmp_path):
 def test_a_late_sample_that_shortens_the_prior_is_named():
     fields = small_fields().assign_coords(known_from=("sample", [at(0)] * 5 + [at(3)]))
     assert "begins only at 2020-03-01T03:00Z" in prepare(small_case(fields=fields)).warnings[0]
+
+
+def test_labels_that_are_stored_as_bytes():
+    fields = small_fields()
+    names = [f"Zürich {number}" for number in range(fields.sizes["sample"])]
+    stored = np.strings.encode(names)
+    labels = Fields(fields.assign_coords(sample=stored, station=("sample", stored))).labels
+    assert labels["sample"].values.tolist() == labels["station"].values.tolist() == names

@@ -1,7 +1,7 @@
 """Workbooks, FREAR's layout and marked headings, for samples, sites and spectra."""
 
 import io
-from datetime import datetime
+from datetime import date, datetime, time
 
 import numpy as np
 import openpyxl
@@ -12,6 +12,7 @@ import xarray as xr
 import jaxrecon
 from jaxrecon import InputError, read_samples, read_sites, read_spectrum
 from jaxrecon.analysis.sources.problem import prepare
+from jaxrecon.io.samples import samples_from_frame
 from one_cell import WRITERS
 from small_case import at
 
@@ -164,3 +165,86 @@ def test_a_spectrum_in_a_workbook(tmp_path):
     with pytest.raises(InputError, match="could be a spectrum are Blank, Spectrum"):
         read_spectrum(path)
     xr.testing.assert_equal(read_spectrum(path, record=2), clean)
+
+
+@pytest.mark.parametrize("notes", [('"filter torn', ""), ('"', '"')])
+def test_a_lone_quote_loses_no_row(tmp_path, notes):
+    rows = zip(CLEAN.splitlines(), ("note", *notes), strict=True)
+    with pytest.raises(InputError, match='row 2: a cell that opens with " runs on'):
+        read_samples(saved(tmp_path / "a.csv", "".join(f"{row},{note}\n" for row, note in rows)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace("unit\n", "unit,note\n").replace("m3\nQ", 'm3,"torn,\nand wet"\nQ'),
+        "# value, threshold, in mBq/m3\n" + CLEAN,
+        "# " + CLEAN,
+        CLEAN.replace("stop", "stop_time"),
+        CLEAN.replace("false,,,0.2", "false,<0.2,,0.05"),
+        *(
+            CLEAN.replace("stop", heading).replace("T12:00Z", ",12:00")
+            for heading in ("stop,stop_time", "End date,End time (UTC)", "stop,Time")
+        ),
+    ],
+)
+def test_other_ways_to_type_the_table(tmp_path, text):
+    assert_clean(read_samples(saved(tmp_path / "a.csv", text)), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("heading", "clock", "message"),
+    [
+        ("stop,hhmm", ",12:00", "stop holds only dates, and hhmm may hold their times"),
+        ("stop,stop time (local)", ",12:00", "stop_time is marked 'local'"),
+        ("stop", " 07:00-19:00", "which is a range"),
+    ],
+)
+def test_a_time_of_day_is_never_dropped(tmp_path, heading, clock, message):
+    text = CLEAN.replace("stop", heading).replace("T12:00Z", clock)
+    with pytest.raises(InputError, match=message):
+        read_samples(saved(tmp_path / "a.csv", text))
+
+
+def test_a_date_beside_its_time_in_a_workbook_and_among_sites(tmp_path):
+    heading = [*HEADING[:2], "Stop date", "Stop time", *HEADING[3:]]
+    rows = [
+        [*row[:2], date(2020, 3, day), time(12), *row[3:]]
+        for row, day in zip(ROWS[::2], (1, 4), strict=True)
+    ]
+    assert_clean(read_samples(workbook(tmp_path / "a.xlsx", A=[heading, *rows])), tmp_path)
+    text = "name,lon,lat,date,time_utc\nMine,1,2,2020-03-01,09:00\nPit,3,4,,\n"
+    times = read_sites(saved(tmp_path / "a.csv", text))["time"].values
+    np.testing.assert_array_equal(times, np.array(["2020-03-01T09:00", "NaT"], "M8[ns]"))
+
+
+def test_a_formula_without_a_result_is_not_a_blank(tmp_path):
+    rows = [HEADING, [*ROWS[0][:6], "=2*E2", "mBq/m3"]]
+    with pytest.raises(InputError, match="row 2: threshold is 'a formula with no saved result'"):
+        read_samples(workbook(tmp_path / "a.xlsx", A=rows))
+
+
+def test_a_frame_with_one_column_twice():
+    frame = pd.read_csv(io.StringIO(CLEAN)).assign(Value=1)
+    with pytest.raises(InputError, match="column value appears twice"):
+        samples_from_frame(frame)
+
+
+def test_a_spectrum_as_pandas_saves_it(tmp_path):
+    counts = pd.Series(np.arange(32) ** 3 % 1009)
+    counts.to_csv(tmp_path / "a.csv")
+    np.testing.assert_array_equal(read_spectrum(tmp_path / "a.csv"), counts)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("keV;cps", "row 2: the units are 'keV;cps'"),
+        ("(MeV);(1/s)", "row 2: the units are"),
+        ("0;2.000", "row 2: the count is '2.000', which could be thousands"),
+    ],
+)
+def test_counts_that_may_be_something_else(tmp_path, line, message):
+    rows = "".join(f"{energy};5\n" for energy in range(1, 33))
+    with pytest.raises(InputError, match=message):
+        read_spectrum(saved(tmp_path / "a.csv", f"energy;counts\n{line}\n{rows}"))

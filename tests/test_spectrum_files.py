@@ -11,7 +11,8 @@ import xarray as xr
 from scipy.optimize import curve_fit
 
 from jaxrecon.io.errors import InputError
-from jaxrecon.io.spectrum import checked_spectrum, read_spectrum
+from jaxrecon.io.spectrum import read_spectrum
+from jaxrecon.io.spectrum_checks import checked_spectrum
 
 CHANNEL = np.arange(32)
 COUNTS = CHANNEL * 7919 % 1500 + 3

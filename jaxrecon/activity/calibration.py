@@ -104,7 +104,8 @@ def _renewed(
 
 def _fit(peaks: Peaks, base: Polynomial, identified: Identified, prior: np.ndarray) -> Calibration:
     """A cubic correction to `base`. Its log odds pay for the freedom that it has used."""
-    rows, energy, sd = map(np.concatenate, zip(*(one[3:] for one in identified.found), strict=True))
+    lines = ((one.peaks, one.energies, one.energy_sds) for one in identified.found)
+    rows, energy, sd = map(np.concatenate, zip(*lines, strict=True))
     moved = peaks.rescaled(base)
     full = moved.grid[-1]
     basis = np.vander(moved.energy / full, prior.size, increasing=True) * prior * full

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxrecon.activity.artefacts import ELECTRON_MASS
 from jaxrecon.activity.efficiency import Efficiency
 from jaxrecon.activity.identification import Found, Identified
 from jaxrecon.activity.peaks import Peaks
@@ -13,7 +14,6 @@ from jaxrecon.activity.table import Lines, Nuclide
 _SAME, _OVERLAPPING = 0.5, 0.9  # FWHMs between lines: that are one, and that disturb each other.
 _MOST_LINES, _LEAST_WORTH = 4, 0.03  # A line's worth is its share of the best one's information.
 _TRANSFER_ERROR = 0.04  # In taking one line's area from another's: efficiency, summing and shape.
-_ANNIHILATION = 511.0
 
 
 class Intruders(NamedTuple):
@@ -52,7 +52,7 @@ def best_lines(lines: Lines, efficiency: Efficiency, peaks: Peaks, doubt: np.nda
     yields = lines.intensity * efficiency.at(lines.energy)
     worth = yields**2 / (peaks.noise_at(lines.energy) ** 2 + doubt**2)
     # Any spectrum may have a peak at 511 keV, and X-rays that the table does not know.
-    crowded = abs(lines.energy - _ANNIHILATION) < 1.5 * peaks.fwhm_at(lines.energy)
+    crowded = abs(lines.energy - ELECTRON_MASS) < 1.5 * peaks.fwhm_at(lines.energy)
     worth *= np.select([crowded, lines.energy < 100], [1e-6, 0.1], 1)
     order = np.argsort(-worth)[:_MOST_LINES]
     return np.sort(order[worth[order] >= _LEAST_WORTH * worth.max()])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jaxrecon.io.errors import first_bytes
 from jaxrecon.report.summary import summarise
 from jaxrecon.report.wording import utc
 
@@ -52,7 +53,5 @@ def errors(table: pd.DataFrame) -> dict[str, str]:
 
 
 def is_table(path: Path) -> bool:
-    if path.name != NAME or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(99).startswith(",".join(_COLUMNS[:3]).encode())
+    start = ",".join(_COLUMNS[:3]).encode()
+    return path.name == NAME and path.is_file() and first_bytes(path, len(start)) == start

@@ -136,7 +136,10 @@ def concentrations(
         float, typer.Option(metavar="P", help="The chance of a detection without the nuclide.")
     ] = 0.05,
     live_time: Annotated[
-        float | None, typer.Option(metavar="S", help="For files that have none.")
+        float | None, typer.Option(metavar="S", help="For samples whose files have none.")
+    ] = None,
+    blank_live_time: Annotated[
+        float | None, typer.Option(metavar="S", help="For a blank whose file has none.")
     ] = None,
     calibration: options.Calibration = None,
     areas: options.Areas = None,
@@ -155,6 +158,7 @@ def concentrations(
             blank=blank,
             false_alarm=false_alarm,
             live_time=live_time,
+            blank_live_time=blank_live_time,
             calibration=numbers("--calibration", calibration, "C0,C1,..."),
             areas=areas and areas.value,
             seed=seed,

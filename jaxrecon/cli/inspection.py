@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 import jaxrecon
-from jaxrecon.io import samples, sites
+from jaxrecon.io import efficiencies, samples, sites
 from jaxrecon.io.errors import InputError, Unstated
 from jaxrecon.io.fields import Fields
 from jaxrecon.io.formats import holds_fields
@@ -17,6 +17,7 @@ from jaxrecon.io.table_files import columns_in
 from jaxrecon.io.threads import in_order
 from jaxrecon.io.winds import read_winds
 from jaxrecon.report import inputs
+from jaxrecon.report.text import warning_lines
 
 
 def describe(path: Path, keys: dict[str, Any]) -> str:
@@ -25,19 +26,23 @@ def describe(path: Path, keys: dict[str, Any]) -> str:
         return _case(path)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Correct the path.")
+    path = path / "result.nc" if not keys and (path / "result.nc").is_file() else path
     if keys or holds_fields(path):
         return _with_stand_ins(lambda **more: _fields(jaxrecon.read_fields(path, **keys | more)))
     if path.suffix.lower() in SUFFIXES or is_netcdf(path):
         return _result_or_winds(path)
-    columns = columns_in(path, [*samples.SPELLINGS, *sites.SPELLINGS])
-    if columns & {"value", "detected"}:
+    columns = columns_in(path, samples.SPELLINGS)
+    is_samples = bool(columns & {"id", "station"})  # A spectrum's preamble may have the others.
+    if is_samples and columns & {"value", "detected"}:
         return _with_stand_ins(
             lambda **more: inputs.samples_in_words(samples.read_samples(path, **more))
         )
-    if columns & {"stop", "collection_stop", "collection_end"}:
+    if is_samples and "stop" in columns:
         return inputs.samples_in_words(samples.collections_from(path))
-    if columns & {"lon", "longitude", "long", "lat", "latitude"}:
+    if "name" in (columns := columns_in(path, sites.SPELLINGS)) and columns & {"lon", "lat"}:
         return inputs.sites_in_words(sites.read_sites(path))
+    if "efficiency" in columns_in(path, efficiencies.SPELLINGS):
+        return inputs.efficiency_in_words(efficiencies.read_efficiency(path))
     return inputs.spectrum_in_words(jaxrecon.read_spectrum(path))
 
 
@@ -104,6 +109,6 @@ def _case(path: Path) -> str:
         inputs.sites_in_words(case.sites) if isinstance(case.sites, xr.Dataset) else "",
         inputs.model_in_words(source.release, half_life, model_error),
         inputs.prior_in_words(problem.bounds, problem.domain.start, given, problem.unit.amount),
-        "\n".join(f"Warning: {warning}" for warning in problem.warnings),
+        warning_lines(problem.warnings),
     ]
     return "\n\n".join(filter(None, parts))

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxrecon.io.errors import InputError, refuse_rows
 from jaxrecon.io.spectrum_checks import TO_KEV
-from jaxrecon.io.table_files import read_table
+from jaxrecon.io.table_files import read_table, standard_names
 
 _COLUMNS = {
     "energy": ("energy_kev", "kev", "e"),
@@ -21,12 +21,12 @@ _COLUMNS = {
         "eff_unc",
     ),
 }
+SPELLINGS = standard_names(_COLUMNS)
 _MOST_POINTS = 10_000
 
 
 def read_efficiency(path: Path) -> np.ndarray:
-    spellings = [name for column, others in _COLUMNS.items() for name in (column, *others)]
-    table = read_table(path, "efficiency table", spellings, _MOST_POINTS).with_aliases(_COLUMNS)
+    table = read_table(path, "efficiency table", SPELLINGS, _MOST_POINTS).with_aliases(_COLUMNS)
     if missing := [column for column in _COLUMNS if column not in table.cells]:
         raise InputError(
             f"{path}: no {missing[0]} column. Give energy (keV), efficiency (a fraction) and "

@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from jaxrecon.io.errors import InputError, listing
-from jaxrecon.io.fields import LAYOUT, PER_SAMPLE, Fields, assumptions_in
+from jaxrecon.io.field_labels import LAYOUT, PER_SAMPLE, assumptions_in
+from jaxrecon.io.fields import Fields
 from jaxrecon.io.threads import in_order
 
 _DIMS = ("sample", "time", "lat", "lon")

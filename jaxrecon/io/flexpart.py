@@ -13,7 +13,6 @@ from scipy.sparse import csr_array
 from jaxrecon.io.axes import SECOND
 from jaxrecon.io.errors import InputError, Unstated
 from jaxrecon.io.plumes import (
-    NOT_A_TIME,
     Cells,
     Plume,
     Plumes,
@@ -22,6 +21,7 @@ from jaxrecon.io.plumes import (
     same_for_all,
     source_layers,
 )
+from jaxrecon.io.times import NOT_A_TIME
 
 _MASS, _MIXING_RATIO = 1, 2  # The values of IND_SOURCE and IND_RECEPTOR.
 

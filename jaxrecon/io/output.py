@@ -34,22 +34,23 @@ def check_writable(folder: Path) -> None:
             raise OSError(f"{existing} is not a writable folder")
 
 
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def sha256_of(paths: Sequence[Path]) -> dict[str, str]:
     """By each file's path below their common folder."""
+    paths = [path.absolute() for path in paths]
     common = os.path.commonpath([path.parent for path in paths]) if paths else ""
     names = [path.relative_to(common).as_posix() for path in paths]
-    return dict(zip(names, in_order(_sha256, paths), strict=True))
+    return dict(zip(names, in_order(file_sha256, paths), strict=True))
 
 
 def _flush(path: Path) -> None:
     """Or a crash of the machine could leave an empty file in place of the earlier one."""
     with path.open("r+b") as file:
         os.fsync(file.fileno())
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

@@ -13,8 +13,9 @@ from xarray.core import indexing
 from jaxrecon.io.axes import MAX_STEPS, check_sizes, ends_early
 from jaxrecon.io.errors import InputError
 from jaxrecon.io.fields import Fields, Window, cropped
-from jaxrecon.io.plumes import NOT_A_TIME, Cells, Plume, Plumes, checked_values
+from jaxrecon.io.plumes import Cells, Plume, Plumes, checked_values
 from jaxrecon.io.threads import in_order
+from jaxrecon.io.times import NOT_A_TIME
 
 
 def join(found: Plumes, origin: Path) -> Fields:

@@ -11,9 +11,9 @@ from scipy.sparse import csr_array
 
 from jaxrecon.io.axes import EARTH_RADIUS, check_sizes
 from jaxrecon.io.errors import InputError, Unstated, listing
+from jaxrecon.io.times import NOT_A_TIME
 
 MAX_VALUES = 30_000_000  # That are not zero, in one field.
-NOT_A_TIME = np.datetime64("NaT", "ns")
 # Summed over the ground, a whole plume is about 1 / (mixing depth), whatever the weather.
 _FULLEST, _THINNEST_SET, _THINNEST_PLUME = 1e-1, 1e-6, 1e-8  # Per metre.
 

@@ -75,7 +75,7 @@ def _measurements(
     scales["uncertainty"] = np.where(relative, abs(columns["value"]) / 100, scales["uncertainty"])
     columns = {name: columns[name] * scales[name] for name in CONCENTRATIONS}
     columns["threshold"] = np.where(
-        below & np.isnan(columns["threshold"]), columns["value"], columns["threshold"]
+        below, np.fmax(columns["value"], columns["threshold"]), columns["threshold"]
     )
     value = columns["value"] = np.where(below, np.nan, columns["value"])
     threshold = columns["threshold"]

@@ -4,15 +4,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxrecon.io.errors import reading
+from jaxrecon.io.errors import first_bytes
 from jaxrecon.io.output import write_files
 
 _FIRST_COLUMNS = b"id,station,start,stop,nuclide,"
 
 
 def is_written_table(path: Path) -> bool:
-    with reading(path, "file"), path.open("rb") as file:
-        return file.read(len(_FIRST_COLUMNS)) == _FIRST_COLUMNS
+    return first_bytes(path, len(_FIRST_COLUMNS)) == _FIRST_COLUMNS
 
 
 def sample_text(table: pd.DataFrame, digits: int = 6) -> str:

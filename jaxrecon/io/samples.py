@@ -11,9 +11,10 @@ import xarray as xr
 
 from jaxrecon.io.axes import MAX_SAMPLES
 from jaxrecon.io.errors import InputError, listing, refuse_rows
-from jaxrecon.io.output import sha256_of
+from jaxrecon.io.output import file_sha256
 from jaxrecon.io.sample_results import CONCENTRATIONS, results_in
-from jaxrecon.io.table_files import read_table
+from jaxrecon.io.table_files import read_table, standard_names
+from jaxrecon.io.table_times import times_in, with_clock
 from jaxrecon.io.tables import Table
 
 COLUMNS = (
@@ -26,8 +27,8 @@ _ALIASES = {
     "id": ("sample_id",),
     "lon": ("longitude",),
     "lat": ("latitude",),
-    "start": ("collection_start",),
-    "stop": ("collection_stop", "collection_end"),
+    "start": ("collection_start", "start_date", "start_time"),
+    "stop": ("collection_stop", "collection_end", "stop_date", "end_date", "stop_time", "end_time"),
     "threshold": ("mdc",),
     "unit": ("units",),
 }
@@ -38,7 +39,8 @@ _FREAR = {
     "stop": ("date",),
     "threshold": ("mdc_value",),
 }
-SPELLINGS = [*COLUMNS, *(name for own in _ALIASES.values() for name in own), "entity", "mdc_value"]
+SPELLINGS = standard_names(dict.fromkeys(COLUMNS, ()) | _ALIASES)
+SPELLINGS |= {"entity": "station", "mdc_value": "threshold"}
 
 
 def read_samples(path: Path | str, unit: str | None = None) -> xr.Dataset:
@@ -47,7 +49,7 @@ def read_samples(path: Path | str, unit: str | None = None) -> xr.Dataset:
     `unit` is that of the rows that state none.
     """
     samples = _checked(_read(Path(path)), unit)
-    return samples.assign_attrs(sha256=sha256_of([Path(path)])[Path(path).name])
+    return samples.assign_attrs(sha256=file_sha256(Path(path)))
 
 
 def samples_from_frame(frame: pd.DataFrame, origin: str = "the sample table") -> xr.Dataset:
@@ -56,7 +58,7 @@ def samples_from_frame(frame: pd.DataFrame, origin: str = "the sample table") ->
     Returns every column over the dimension `sample`, blank (NaN, NaT or "") where not given, and
     in one unit: that of the first detection. `place` says where each row came from.
     """
-    return _checked(Table.of(frame, origin), None)
+    return _checked(Table.of(frame, origin, SPELLINGS), None)
 
 
 def collections_from(samples: Path | str | pd.DataFrame | xr.Dataset) -> xr.Dataset:
@@ -65,7 +67,7 @@ def collections_from(samples: Path | str | pd.DataFrame | xr.Dataset) -> xr.Data
     The table need have no results yet.
     """
     if isinstance(samples, pd.DataFrame):
-        samples = _collections(Table.of(samples, "the sample table"))[1]
+        samples = _collections(Table.of(samples, "the sample table", SPELLINGS))[1]
     elif not isinstance(samples, xr.Dataset):
         samples = _collections(_read(Path(samples)))[1]
     frame = samples[["id", "station", "lon", "lat", "start", "stop"]].to_dataframe()
@@ -106,6 +108,10 @@ def _collections(table: Table) -> tuple[Table, xr.Dataset]:
         raise InputError(f"{table.origin}: {len(table.places)} rows. Give 1 to {MAX_SAMPLES}.")
     table = table.with_aliases(_ALIASES)
     table = table.with_aliases(_FREAR) if "entity" in table.cells else table
+    table = with_clock(table, "start", "(collection_)?start_")
+    table = with_clock(
+        table, "stop", "((collection_)?(stop|end)_)" + "?" * ("start" not in table.cells)
+    )
     _refuse_misspelt_columns(table)
     ids, stations = table.text("id"), table.text("station")
     named = [
@@ -113,7 +119,7 @@ def _collections(table: Table) -> tuple[Table, xr.Dataset]:
     ]
     table = replace(table, places=named)
 
-    start, stop = table.times("start", ["stop"]), table.times("stop", ["start"])
+    start, stop = times_in(table, "start", ["stop"]), times_in(table, "stop", ["start"])
     table.refuse(stop <= start, "the stop is not after the start. Correct one of the two times.")
     table.refuse(
         (ids == "") & ((stations == "") | np.isnat(stop)),

@@ -9,8 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from jaxrecon.io.errors import InputError
-from jaxrecon.io.output import sha256_of
-from jaxrecon.io.table_files import read_table
+from jaxrecon.io.output import file_sha256
+from jaxrecon.io.table_files import read_table, standard_names
+from jaxrecon.io.table_times import times_in, with_clock
 from jaxrecon.io.tables import Table
 
 ELSEWHERE, NO_SOURCE = "somewhere else", "no source"
@@ -21,23 +22,16 @@ _COLUMNS = {
     "lon": ("longitude", "long"),
     "lat": ("latitude",),
     "weight": ("prior_weight", "prior", "prior_probability"),
-    "time": (
-        "origin_time",
-        "event_time",
-        "datetime",
-        "timestamp",
-        "earliest",
-        "date",
-    ),
+    "time": ("origin_time", "event_time", "datetime", "timestamp", "earliest", "date"),
 }
-SPELLINGS = [name for column, others in _COLUMNS.items() for name in (column, *others)]
+SPELLINGS = standard_names(_COLUMNS)
 
 
 def read_sites(path: Path | str) -> xr.Dataset:
     """Read and check a table of sites. See `sites_from_frame` for what it returns."""
     path = Path(path)
     sites = _checked(read_table(path, "site table", SPELLINGS, MAX_SITES))
-    return sites.assign_attrs(sha256=sha256_of([path])[path.name])
+    return sites.assign_attrs(sha256=file_sha256(path))
 
 
 def sites_from_frame(frame: pd.DataFrame, origin: str = "the site table") -> xr.Dataset:
@@ -46,7 +40,7 @@ def sites_from_frame(frame: pd.DataFrame, origin: str = "the site table") -> xr.
     Returns `lon`, `lat`, `weight`, `time` (NaT if blank) and `place` over `site`, the names. Rows
     named "somewhere else" or "no source" only give a weight.
     """
-    return _checked(Table.of(frame, origin))
+    return _checked(Table.of(frame, origin, SPELLINGS))
 
 
 def _checked(table: Table) -> xr.Dataset:
@@ -67,16 +61,16 @@ def _checked(table: Table) -> xr.Dataset:
     weight = np.where(is_site & np.isnan(weight), 1, weight)
     if not weight[is_site].sum() > 0:
         raise InputError(f"{table.origin}: no site has a weight above 0. Give one a weight.")
-    columns = {"lon": lon, "lat": lat, "weight": weight, "time": table.times("time")}
+    columns = {"lon": lon, "lat": lat, "weight": weight, "time": times_in(table, "time")}
     columns["place"] = np.array(table.places)
     variables = {name: ("site", values) for name, values in columns.items()}
     return xr.Dataset(variables, {"site": names}, {"origin": table.origin})
 
 
 def _with_standard_columns(table: Table) -> Table:
+    table = with_clock(table, "date", "(origin_|event_)?")
     given, table = table.cells, table.with_aliases(_COLUMNS)
-    cells = table.cells
-    for column in [column for column in _COLUMNS if column not in cells]:
+    for column in [column for column in _COLUMNS if column not in table.cells]:
         if close := [name for name in given if _resembles(name, column)]:
             # Extra columns are welcome, but a misnamed one would silently change the result.
             raise InputError(
@@ -84,12 +78,7 @@ def _with_standard_columns(table: Table) -> Table:
             )
         if column in ("name", "lon", "lat"):
             raise InputError(f"{table.origin}: no {column} column. Give name, lon and lat.")
-    if "date" in cells:
-        table.check_time_note("date")
-        table = replace(table, notes={"time": table.notes.get("date", "")} | dict(table.notes))
-        is_clock = cells["time"].str.match(r"\s*\d\d?:") | (cells["time"].str.strip() == "")
-        cells = cells.assign(time=cells["time"].mask(is_clock, cells["date"] + " " + cells["time"]))
-    return replace(table, cells=cells)
+    return table
 
 
 def _resembles(name: str, column: str) -> bool:

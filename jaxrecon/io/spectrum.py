@@ -21,8 +21,6 @@ from jaxrecon.io.spectrum_table import read_spectrum_table
 from jaxrecon.io.spectrum_vendor import read_vendor, vendor_parsers
 from jaxrecon.io.workbook import is_workbook, sheet_texts
 
-__all__ = ["checked_spectrum", "read_spectrum"]
-
 MAX_FILE_BYTES = 100_000_000
 _FEWEST_ROWS = 16
 _TEXT_FORMATS = {

@@ -18,15 +18,18 @@ _NAMES = {
     "channel": r"(channels?|chan|chn|ch|bin)( (number|no|index))?",
     "energy": r"(energy|energies|e)( cent(re|er))?( in)?( ?[km]?ev)?|[km]?ev",
 }
-_RATE = re.compile(r"\b(cp[sm]|rate|net|countrate|counts? (per )?(s|sec|second|kev))\b")
+_RATE = re.compile(r"\b(cp[sm]|rate|net|countrate|(counts?|1) (per )?(s|sec|second|kev))\b")
 _NUMBERS = re.compile(r"(?i)(?=.*(\d|nan))([-+\u2212\d\s.,;|\"']|(?<=[\d.])e|nan|inf)+")
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # Not a spreadsheet's #N/A or #DIV/0!.
+_UNITS = r"(?i)(\D|1/)*\b[km]?ev\b(\D|1/)*"
 _HEAD = 200  # Lines in which the table must start.
 _ADVICE = "Name the columns counts, and channel or energy (keV); or, for single events, energy."
 
 
 def read_spectrum_table(path: Path, text: str) -> Stored:
     lines = [line for line in numbered(text, " ") if line[1].strip(",;|\"' \t")]
+    if lines and lines[0][1] in (",0", ",0,1"):  # The header that pandas makes up.
+        lines.pop(0)
     start, names, separator = _header(path, lines[:_HEAD])
     body = [line for line in lines[start:] if not _COMMENT.match(line[1])]
     if not body:
@@ -34,8 +37,11 @@ def read_spectrum_table(path: Path, text: str) -> Stored:
     # A lone column has no separator, so its commas are decimal.
     if len(names) != 1 and (not names or separator not in body[0][1].strip()):
         separator = _separator(body[0][1])
-    if names and re.fullmatch(r"(?i)[^\d]*\b[km]?ev\b[^\d]*", body[0][1]) and body[1:]:
-        unit = _name(re.findall(r"(?i)\b[km]?ev\b", body.pop(0)[1])[0])  # A row of units.
+    if names and re.fullmatch(_UNITS, body[0][1]) and body[1:]:
+        number, units = body.pop(0)
+        if _RATE.search(_name(units)) and len(names) == 2:
+            raise InputError(f"{path}, row {number}: the units are {units!r}. {GROSS_COUNTS}")
+        unit = _name(re.findall(r"(?i)\b[km]?ev\b", units)[0])
         names = [f"energy {unit}" if _role(name) == "energy" else name for name in names]
     elif names[1:] and body[1:] and not body[0][1].strip("-=" + separator):  # A rule, or no units.
         body.pop(0)
@@ -46,6 +52,12 @@ def read_spectrum_table(path: Path, text: str) -> Stored:
 
     roles = {role: name for name in names if (role := _role(name))}
     columns = {role: table.numbers(name) for role, name in roles.items()}
+    if "counts" in roles and not (cells := table.filled(roles["counts"])).str.contains(r"\.").all():
+        table.refuse(
+            cells.str.fullmatch(r"[1-9]\d{0,2}\.\d{3}"),
+            "the count is {}, which could be thousands. Use no thousands separator.",
+            roles["counts"],
+        )
     if "energy" in roles and (unit := re.search(r"[km]?ev$", roles["energy"])):
         columns["energy"] = columns["energy"] * TO_KEV[unit[0]]
     others = [name for name in names if name and not _role(name)]

@@ -12,7 +12,8 @@ from isal import igzip
 
 from jaxrecon.io.axes import HOUR, edges_of, ends_early, spacing, utc
 from jaxrecon.io.errors import InputError, refuse_rows
-from jaxrecon.io.fields import Fields, known_span
+from jaxrecon.io.field_labels import known_span
+from jaxrecon.io.fields import Fields
 from jaxrecon.io.plume_sets import regridded
 
 _ROWS_AT_ONCE = 100_000

@@ -2,14 +2,14 @@
 
 import csv
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from jaxrecon.io.errors import InputError, listing, reading
-from jaxrecon.io.tables import Table, column_names
+from jaxrecon.io.tables import Table, column_names, named_cells
 from jaxrecon.io.workbook import is_workbook, sheet_texts
 
 MAX_TABLE_BYTES, MAX_COLUMNS = 50_000_000, 1000
@@ -25,7 +25,7 @@ class _Header(NamedTuple):
 
 
 def read_table(path: Path, kind: str, columns: Collection[str], most_rows: int) -> Table:
-    """Read from the first line that, with some separator, names two of `columns`."""
+    """Read from the line that, with some separator, names the most of `columns`."""
     with reading(path, kind, csv.Error):
         lines, header = _find_table(path, kind, columns)
         reader = csv.reader(
@@ -33,18 +33,16 @@ def read_table(path: Path, kind: str, columns: Collection[str], most_rows: int) 
             delimiter=header.separator,
             skipinitialspace=True,
         )
-        heading, body = next(reader), []
+        heading, body, line = next(reader), [], header.line + reader.line_num
         for row in reader:
+            _refuse_swallowed_rows(f"{path}, row {line + 1}", row, header.separator, len(heading))
+            line = header.line + reader.line_num
             if "".join(row).strip() and row != heading and not _COMMENT.match(row[0]):
-                body.append((header.line + reader.line_num, row))
+                body.append((line, row))
             if len(body) > most_rows:
                 raise InputError(f"{path}: more than {most_rows} rows. Keep those near the event.")
 
     names, notes = column_names(heading)
-    if repeated := sorted({name for name in names if name in columns and names.count(name) > 1}):
-        raise InputError(
-            f"{path}, row {header.line + 1}: column {repeated[0]} appears twice. Remove one."
-        )
     width = max((place + 1 for place, name in enumerate(names) if name), default=0)
     if not 0 < width <= MAX_COLUMNS:
         raise InputError(f"{path}: {width} columns. Give 2 to {MAX_COLUMNS}.")
@@ -56,24 +54,37 @@ def read_table(path: Path, kind: str, columns: Collection[str], most_rows: int) 
             )
     if not body:
         raise InputError(f"{path}: no rows below the header. Add them.")
-    cells = pd.DataFrame(
-        [(row + [""] * width)[:width] for _, row in body], columns=names[:width], dtype=str
-    )
-    cells = cells.loc[:, ~cells.columns.duplicated()]
+    cells = pd.DataFrame([(row + [""] * width)[:width] for _, row in body], dtype=str)
+    cells = named_cells(f"{path}, row {header.line + 1}", cells, names[:width], columns)
     places = [f"row {line}" for line, _ in body]
     return Table(str(path), cells, places, decimal_comma=True, notes=notes)
 
 
-def columns_in(path: Path, columns: Collection[str]) -> set[str]:
-    """Those that any header names, in a file that may be no table at all."""
+def standard_names(spellings: Mapping[str, Collection[str]]) -> dict[str, str]:
+    """Each column's own name, by any of its spellings."""
+    return {own: name for name, others in spellings.items() for own in (name, *others)}
+
+
+def columns_in(path: Path, columns: Mapping[str, str]) -> set[str]:
+    """Which `standard_names` any header has, in a file that may be no table at all."""
     with reading(path, "table"):
         sheets = _sheets(path, "replace") if path.stat().st_size <= MAX_TABLE_BYTES else {}
     return {
-        name
+        columns[name]
         for lines in sheets.values()
         if (found := _header(lines, columns))
         for name in found.known
     }
+
+
+def _refuse_swallowed_rows(place: str, row: list[str], separator: str, width: int) -> None:
+    """A lone quote, such as a ditto mark, takes the rows below into its cell."""
+    later_lines = (line for cell in row for line in cell.split("\n")[1:])
+    if any(2 * line.count(separator) >= width - 1 for line in later_lines):
+        raise InputError(
+            f'{place}: a cell that opens with " runs on into the rows below. Remove that quote, or '
+            "keep the cell on one line."
+        )
 
 
 def _sheets(path: Path, errors: str = "strict") -> dict[str, list[str]]:
@@ -104,9 +115,14 @@ def _find_table(path: Path, kind: str, columns: Collection[str]) -> tuple[list[s
 
 
 def _header(lines: list[str], columns: Collection[str]) -> _Header | None:
-    for number, line in enumerate(lines[:_HEAD]):
-        for separator in _SEPARATORS:
-            names = column_names(line.split(separator, MAX_COLUMNS))[0]
-            if len(known := [name for name in names if name in columns]) >= 2:
-                return _Header(number, separator, known)
-    return None
+    """A header may begin with #, but then gives way to one that does not."""
+    headers = [
+        _Header(number, separator, known)
+        for number, line in enumerate(lines[:_HEAD])
+        for separator in _SEPARATORS
+        for names in [column_names(line.split(separator, MAX_COLUMNS))[0]]
+        if len(known := [name for name in names if name in columns]) >= 2
+    ]
+    return max(
+        headers, key=lambda one: (lines[one.line][0] != "#", len(set(one.known))), default=None
+    )

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from jaxrecon.io.errors import InputError, refuse_rows
-from jaxrecon.io.times import FIRST_YEAR, LAST_YEAR
 
 _GUARD = r"^'(?=[=+\-@])"  # Keeps a spreadsheet from running a text.
 _TRUTH = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], 1.0)
@@ -28,9 +27,10 @@ class Table:
     notes: Mapping[str, str] = field(default_factory=dict)  # In brackets after a column's name.
 
     @staticmethod
-    def of(frame: pd.DataFrame, origin: str) -> "Table":
+    def of(frame: pd.DataFrame, origin: str, columns: Collection[str]) -> "Table":
         cells = frame.astype(object).where(frame.notna(), "").map(str).reset_index(drop=True)
-        cells.columns, notes = column_names(map(str, frame.columns))
+        names, notes = column_names(map(str, frame.columns))
+        cells = named_cells(origin, cells, names, columns)
         return Table(origin, cells, [f"row {row + 1}" for row in range(len(frame))], notes=notes)
 
     def with_aliases(self, aliases: Mapping[str, Collection[str]]) -> "Table":
@@ -46,10 +46,6 @@ class Table:
         """A note that is not understood may change what the column means."""
         if not re.fullmatch(f"(?i)|{allowed}", note := self.notes.get(column, "")):
             raise InputError(f"{self.origin}: the column {column} is marked {note!r}. {remedy}")
-
-    def check_time_note(self, column: str) -> None:
-        allowed = r"(utc|gmt|iso ?(8601)?|yyyy|mm|dd(t(?=hh))?|hh|ss|z$|[\s,:/.-])*"
-        self.check_note(column, allowed, "Remove the mark, and give UTC or an offset.")
 
     def percentages(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         """The numbers, and which of them the cell or the heading marks as per cent."""
@@ -103,65 +99,6 @@ class Table:
         )
         return values
 
-    def times(self, column: str, siblings: Collection[str] = ()) -> np.ndarray:
-        """Times in UTC, and NaT for blanks. `siblings` share the order of day and month."""
-        cells = self.filled(column)
-        advice = "Write the time as 2013-04-07T19:00Z."
-        self.check_time_note(column)
-        iso = cells.str.match(r"(19|20)\d\d[-/.]?\d\d?[-/.]?\d") | (cells == "")
-        times = pd.to_datetime(cells.where(iso, ""), format="ISO8601", utc=True, errors="coerce")
-        other = times.isna() & (cells != "")
-        if other.any():
-            # Anything less would be completed from today's date, or have its year guessed.
-            whole = cells.str.contains(r"(?<![\d.:])(?:19|20)\d\d(?![\d:])|\b\d+\.\d+\.\d{4}\b")
-            whole &= cells.str.contains(
-                r"\d+[-/.]\d+[-/.]\d+|\d.*[A-Za-z]{3}.*\d{4}|[A-Za-z]{3}.*\d\b.*\d{4}"
-            )
-            self.refuse(
-                other & ~whole,
-                f"{column} is {{}}, not a date with a four-digit year. {advice}",
-                column,
-            )
-            zoned = cells.str.contains(r"\d ?(?!UTC$|GMT$|Z$|[AP]M$)[A-Z]{1,5}$|(?:UTC|GMT) ?[-+]")
-            self.refuse(
-                other & zoned, f"{column} is {{}}, whose time zone is unclear. {advice}", column
-            )
-            numeric = other & cells.str.match(r"\d\d?[-/.]\d\d?[-/.]\d{4}")
-            day_first = numeric.any() and self._day_first(column, numeric, siblings, advice)
-            for rows, flag in ((numeric, day_first), (other & ~numeric, False)):
-                times[rows] = pd.to_datetime(
-                    cells[rows], format="mixed", dayfirst=bool(flag), utc=True, errors="coerce"
-                )
-        self.refuse(
-            times.isna() & (cells != ""), f"{column} is {{}}, which is no time. {advice}", column
-        )
-        self.refuse(
-            (times.dt.year < FIRST_YEAR) | (times.dt.year > LAST_YEAR),
-            f"{column} is {{}}. Check its year.",
-            column,
-        )
-        return times.dt.tz_localize(None).to_numpy("datetime64[ns]")
-
-    def _day_first(
-        self, column: str, rows: pd.Series, siblings: Collection[str], advice: str
-    ) -> bool:
-        cells = pd.Series(
-            np.concatenate([self.text(name) for name in {column, *siblings}]), dtype=str
-        )
-        parts = cells.str.extract(r"^(\d\d?)([-/.])(\d\d?)[-/.]\d{4}").dropna()
-        if stated := re.match(r"(?i)(dd.mm|mm.dd).yy", self.notes.get(column, "")):
-            day_first = stated[0][0] in "dD"
-            month = self.filled(column).str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]")[int(day_first)]
-            problem = f"{column} is {{}}, which is not {self.notes[column]}. {advice}"
-            self.refuse(month.astype(float) > 12, problem, column)
-            return day_first
-        day_first = (parts[0].astype(int) > 12).any() or (parts[1] == ".").all()
-        if day_first == (parts[2].astype(int) > 12).any():
-            self.refuse(
-                rows, f"{column} is {{}}: the day could be first or second. {advice}", column
-            )
-        return bool(day_first)
-
     def _refuse_grouped_digits(self, cells: pd.Series, column: str) -> None:
         """1,234 is a decimal only if some number in the table can be nothing else."""
         pattern = r"[-+]?[1-9]\d{0,2}%s\d{3}"
@@ -179,6 +116,15 @@ class Table:
         """The column, or `text` in its place, with n/a and its like as blanks."""
         cells = pd.Series(self.text(column) if text is None else text, dtype=str)
         return cells.where(~cells.str.lower().isin(_BLANKS), "")
+
+
+def named_cells(
+    place: str, cells: pd.DataFrame, names: list[str], columns: Collection[str]
+) -> pd.DataFrame:
+    """Only a name that is none of `columns` may repeat, and then its first column is kept."""
+    if repeated := sorted({name for name in names if name in columns and names.count(name) > 1}):
+        raise InputError(f"{place}: column {repeated[0]} appears twice. Remove one.")
+    return cells.set_axis(names, axis=1).loc[:, ~pd.Index(names).duplicated()]
 
 
 def column_names(heading: Iterable[str]) -> tuple[list[str], dict[str, str]]:

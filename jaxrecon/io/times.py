@@ -7,6 +7,7 @@ import numpy as np
 from jaxrecon.io.errors import InputError
 
 FIRST_YEAR, LAST_YEAR = 1900, 2200  # Within what nanoseconds can count.
+NOT_A_TIME = np.datetime64("NaT", "ns")
 
 
 def checked_time(origin: object, time: datetime) -> np.datetime64:

@@ -5,7 +5,8 @@ import io
 import re
 import warnings
 import zipfile
-from datetime import datetime, timedelta
+from collections.abc import Iterator
+from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -34,14 +35,15 @@ def sheet_texts(path: Path) -> dict[str, str]:
         if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
             raise _too_large(path)
         texts, num_cells = {}, 0
-        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-            sheet.reset_dimensions()  # pyright: ignore[reportAttributeAccessIssue]
+        books = (openpyxl.load_workbook(file, True, data_only=kind) for kind in (True, False))
+        for sheet, typed in zip(*(book.worksheets for book in books), strict=True):
             writer = csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n")
-            for number, row in enumerate(sheet.iter_rows()):
+            for number, (row, entries) in enumerate(zip(_rows(sheet), _rows(typed), strict=True)):
                 num_cells += len(row)
                 if number >= _MOST_ROWS or num_cells > MAX_CELLS:
                     raise _too_large(path)
-                writer.writerow(map(_as_text, row) if any(c.value is not None for c in row) else ())
+                filled = any(entry.value is not None for entry in entries)
+                writer.writerow(map(_as_text, row, entries) if filled else ())
             if sheet.sheet_state == "visible" and text.getvalue().strip():
                 texts[sheet.title] = text.getvalue()
     if not texts:
@@ -49,8 +51,22 @@ def sheet_texts(path: Path) -> dict[str, str]:
     return texts
 
 
-def _as_text(cell: Any) -> str:
+def _rows(sheet: Any) -> Iterator[tuple]:
+    sheet.reset_dimensions()
+    return sheet.iter_rows()
+
+
+def _as_text(cell: Any, entry: Any) -> str:
+    """`entry` is the same cell as it was typed."""
     value = cell.value
+    if value is None and cell.data_type == "n" and entry.data_type == "f":
+        return "a formula with no saved result"  # Scripts write those. It must not read as blank.
+    if (
+        isinstance(value, datetime)
+        and value.time() == time()
+        and "h" not in cell.number_format.lower()
+    ):
+        return f"{value:%Y-%m-%d}"
     if isinstance(value, datetime):  # Excel's days are floats, and miss the second.
         return f"{value + timedelta(seconds=0.5):%Y-%m-%dT%H:%M:%S}"
     if type(value) in (int, float) and re.search(r'(?<![\\"])%', cell.number_format):

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from jaxrecon.report.text import aligned
+from jaxrecon.report.text import first_rows, warning_lines
 
 _MOST_LISTED = 40
 
@@ -28,10 +28,9 @@ def results_in_words(table: pd.DataFrame, false_alarm: float) -> str:
         rows.append(
             (row["id"], row["nuclide"], result, *limits, row["unit"], row["lines"], row["note"])
         )
-    more = len(table) - _MOST_LISTED
     parts = [
-        aligned(rows) + f"\nand {more} more" * (more > 0),
+        first_rows(rows, _MOST_LISTED, len(table)),
         f"A sample without the nuclide passes the threshold {100 * false_alarm:g} % of the time.",
-        "\n".join(f"Warning: {warning}" for warning in table.attrs["warnings"]),
+        warning_lines(table.attrs["warnings"]),
     ]
     return "\n\n".join(filter(None, parts))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrecon.report.text import aligned
+from jaxrecon.report.text import aligned, first_rows
 
 _MOST_LISTED = 20
 _ASSUMED = {
@@ -142,6 +142,10 @@ def prior_in_words(
     return _pairs(rows)
 
 
+def efficiency_in_words(points: np.ndarray) -> str:
+    return _table(pd.DataFrame(dict(zip(("keV", "efficiency", "sd"), points, strict=True))))
+
+
 def _pairs(rows: list[tuple[str, str]]) -> str:
     return aligned([row for row in rows if row[1]] or [("", "")])
 
@@ -154,9 +158,8 @@ def _table(frame: pd.DataFrame) -> str:
     """Without the columns that are blank throughout."""
     frame = frame.loc[:, (frame.notna() & (frame.astype(object) != "")).any()]
     rows = [[_plain(cell) for cell in row] for row in frame.head(_MOST_LISTED).itertuples(False)]
-    more = len(frame) - _MOST_LISTED
     header = [str(name).replace("_", " ") for name in frame.columns]
-    return aligned([header, *rows]) + f"\nand {more} more" * (more > 0)
+    return first_rows([header, *rows], _MOST_LISTED, len(frame))
 
 
 def _plain(value: Any, joint: str = ", ") -> str:

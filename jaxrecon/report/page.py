@@ -19,7 +19,7 @@ from jaxrecon.report.location_map import is_small, plot_location
 from jaxrecon.report.posterior_plots import plot_fit, plot_pairs
 from jaxrecon.report.regions import is_mapped
 from jaxrecon.report.sample_table import outliers, samples_in_words
-from jaxrecon.report.spectrum_plots import plot_deconvolved, plot_spectrum, residuals
+from jaxrecon.report.spectrum_plots import fitted_counts, plot_deconvolved, plot_spectrum, residuals
 from jaxrecon.report.wording import setting_in_words
 
 _TEMPLATES = jinja2.Environment(
@@ -88,7 +88,7 @@ def _view(result: xr.DataTree) -> dict[str, Any]:
     """What spectrum.js draws."""
     curves, counts = result["curves"].to_dataset(), np.asarray(result["observed_data"]["counts"])
     background = curves["background"].values[1].astype(float)
-    fit, peaks = background + curves["peaks"].values, spectrum_summary.peak_table(result)
+    fit, peaks = fitted_counts(curves).astype(float), spectrum_summary.peak_table(result)
     return {
         "axis": spectrum_summary.place_label(result),
         "energy": curves["energy"].values.astype(float).round(4).tolist(),

@@ -79,7 +79,7 @@ def _fwhms(result: xr.DataTree) -> np.ndarray:
     return np.cumsum(np.gradient(curves["energy"].values) / curves["fwhm"].values)
 
 
-def _fit(curves: xr.Dataset) -> np.ndarray:
+def fitted_counts(curves: xr.Dataset) -> np.ndarray:
     return curves["background"].values[1] + curves["peaks"].values
 
 
@@ -119,7 +119,7 @@ def _draw_background(axes: Axes, energy: np.ndarray, band: np.ndarray, name: str
 
 def _draw_fit(axes: Axes, curves: xr.Dataset, headroom: float) -> None:
     energy, counts, band = (curves[name].values for name in ("energy", "counts", "background"))
-    fit = _fit(curves)
+    fit = fitted_counts(curves)
     axes.plot(energy, counts, color=_GREEN, lw=0.7, drawstyle="steps-mid", label="Counts")
     axes.plot(energy, fit, color=_RED, lw=0.8, label="Peaks, on the background")
     _draw_background(axes, energy, band, "Background")
@@ -129,7 +129,7 @@ def _draw_fit(axes: Axes, curves: xr.Dataset, headroom: float) -> None:
 
 def _draw_residuals(axes: Axes, curves: xr.Dataset) -> None:
     energy, weight = curves["energy"].values, curves["weight"].values
-    plain, widened = residuals(curves["counts"].values, _fit(curves)), weight < 0.8
+    plain, widened = residuals(curves["counts"].values, fitted_counts(curves)), weight < 0.8
     size = np.clip(100 / energy.size**0.5, 1.8, 5)
     axes.axhspan(-2, 2, color="0.88", lw=0)
     limit = np.clip(1.1 * abs(plain * weight**0.5).max(), 4.5, 12)
@@ -146,7 +146,7 @@ def _mark_peaks(axes: Axes, curves: xr.Dataset, peaks: pd.DataFrame, labelled: b
     low, high = axes.get_xlim()
     rows = [row for row in peaks.to_dict("records") if low <= row["energy"] <= high]
     places = np.array([row["energy"] for row in rows])
-    top = np.maximum(curves["counts"].values, _fit(curves))
+    top = np.maximum(curves["counts"].values, fitted_counts(curves))
     xs, ys = (axes.transScale + axes.transLimits).transform(np.c_[curves["energy"].values, top]).T
 
     def clear_of_curves(x: float, reach: float) -> float:

@@ -162,7 +162,7 @@ def spectrum_as_text(result: xr.DataTree) -> str:
         nuclide_line(result),
         scale_line(result),
         convergence_line(result),
-        warning_lines(result),
+        warning_lines(json.loads(result.attrs["warnings"])),
     ]
     return "\n\n".join(filter(None, parts))
 

@@ -9,7 +9,7 @@ import xarray as xr
 from jaxrecon.report import hypotheses
 from jaxrecon.report.sample_table import outliers
 from jaxrecon.report.spectrum_summary import spectrum_as_text, summarise_spectrum
-from jaxrecon.report.text import aligned, warning_lines
+from jaxrecon.report.text import aligned, first_rows, warning_lines
 from jaxrecon.report.wording import in_words, label
 
 _MOST_LISTED = 10  # In the terminal.
@@ -84,16 +84,18 @@ def as_text(result: xr.DataTree) -> str:
     """The table for the terminal."""
     if result.attrs.get("kind") == "spectrum":
         return spectrum_as_text(result)
+    ending = [evidence_line(result), warning_lines(json.loads(result.attrs["warnings"]))]
+    if result.attrs.get("kind") != "source":  # From `anneal`.
+        return "\n\n".join(filter(None, ending))
     rows = [("", "Median", "95 % interval", "MAP", "Prior"), *estimates(result)]
     parts = [result.attrs["note"]]
     for group in compared(result):
         table = hypotheses.hypotheses_in_words(result, group, intervals=False)
-        more = len(table) - 1 - _MOST_LISTED
-        parts.append(aligned(table[: 1 + _MOST_LISTED]) + f"\nand {more} more" * (more > 0))
+        parts.append(first_rows(table, _MOST_LISTED, len(table) - 1))
     if "classical" not in result:
         rows = [row[:3] + row[4:] for row in rows]
     parts += ["\n".join(filter(None, [scope(result), aligned(rows)]))]
-    return "\n\n".join(filter(None, [*parts, evidence_line(result), warning_lines(result)]))
+    return "\n\n".join(filter(None, parts + ending))
 
 
 def scope(result: xr.DataTree) -> str:

@@ -1,9 +1,6 @@
 """What the terminal's reports share."""
 
-import json
 from collections.abc import Callable, Sequence
-
-import xarray as xr
 
 Table = Sequence[Sequence[str]]  # The header is the first row.
 
@@ -13,5 +10,10 @@ def aligned(rows: Table, justify: Callable[[str, int], str] = str.ljust) -> str:
     return "\n".join("  ".join(map(justify, row, widths)).rstrip() for row in rows)
 
 
-def warning_lines(result: xr.DataTree) -> str:
-    return "\n".join(f"Warning: {warning}" for warning in json.loads(result.attrs["warnings"]))
+def first_rows(rows: Table, most: int, total: int) -> str:
+    """`rows` need hold only the first `most` of the `total`."""
+    return aligned(rows[: 1 + most]) + f"\nand {total - most} more" * (total > most)
+
+
+def warning_lines(warnings: Sequence[str]) -> str:
+    return "\n".join(f"Warning: {warning}" for warning in warnings)

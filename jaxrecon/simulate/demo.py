@@ -14,7 +14,7 @@ from jaxrecon.analysis.spectra.concentrations import concentrations
 from jaxrecon.io.conversion import write_fields
 from jaxrecon.io.errors import InputError, reading
 from jaxrecon.io.fields import Fields
-from jaxrecon.io.output import sha256_of, write_files
+from jaxrecon.io.output import file_sha256, write_files
 from jaxrecon.io.sample_writer import sample_text
 from jaxrecon.simulate.paper import TRUTH, paper_fields, paper_samples
 from jaxrecon.simulate.source import plume_of
@@ -100,7 +100,7 @@ def _write(folder: Path, texts: Mapping[str, str]) -> None:
 
 def _digests(folder: Path, names: list[str]) -> dict[str, str]:
     paths = {name: folder / name for name in names if (folder / name).is_file()}
-    return {name: sha256_of([path])[path.name] for name, path in paths.items()}
+    return {name: file_sha256(path) for name, path in paths.items()}
 
 
 def _refuse_foreign_files(folder: Path, names: list[str]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from jaxrecon.analysis.methods import silent
 from jaxrecon.analysis.settings import Classical, Event, Likelihood, Sampler, Source
 from jaxrecon.analysis.sources.case_keys import CaseFile, read_case_file
 from jaxrecon.io.fields import Fields
@@ -64,7 +65,7 @@ def load_case(
     path: Path | str,
     samples: Path | str | None = None,
     *,
-    progress: Callable[[str], object] = lambda _: None,
+    progress: Callable[[str], object] = silent,
 ) -> Case:
     """Read a case file, with `samples` in place of its sample table if that is given.
 

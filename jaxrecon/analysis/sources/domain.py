@@ -8,7 +8,7 @@ import xarray as xr
 from jaxrecon.analysis.settings import Bounds, Source
 from jaxrecon.io.axes import HOUR, circles_the_globe, edges_of, spacing, utc
 from jaxrecon.io.errors import InputError, listing
-from jaxrecon.io.fields import known_span
+from jaxrecon.io.field_labels import known_span
 from jaxrecon.io.samples import refuse_samples
 
 _LONGEST_TRAVEL = np.timedelta64(25, "D")

@@ -21,7 +21,7 @@ from jaxrecon.analysis.sources.sample_arrays import nuclide_arrays, same_air, sa
 from jaxrecon.analysis.sources.terms import check_terms, other_terms
 from jaxrecon.io.axes import HOUR
 from jaxrecon.io.errors import listing, require
-from jaxrecon.io.fields import assumptions_in
+from jaxrecon.io.field_labels import assumptions_in
 from jaxrecon.io.samples import refuse_samples, samples_from_frame
 from jaxrecon.io.units import Unit, concentration_unit
 from jaxrecon.source.misplacement import Misplacement

@@ -34,6 +34,7 @@ def concentrations(
     false_alarm: float = 0.05,
     calibration: Sequence[float] | None = None,
     live_time: float | None = None,
+    blank_live_time: float | None = None,
     areas: str | None = None,
     seed: int = 0,
     progress: Callable[[str], object] = silent,
@@ -54,8 +55,8 @@ def concentrations(
         The chance that a sample without the nuclide counts as a detection.
     calibration, areas
         As for `read_spectrum` and `fit_spectrum`.
-    live_time
-        In seconds, for files that have none.
+    live_time, blank_live_time
+        In seconds, for samples and a blank whose files have none.
 
     Returns
     -------
@@ -63,9 +64,8 @@ def concentrations(
     """
     check_seed(seed)
     require(1e-6 <= false_alarm <= 0.3, f"false_alarm is {false_alarm}. Give 1e-6 to 0.3.")
-    require(
-        live_time is None or 0 < live_time < math.inf, f"live_time is {live_time}. Give seconds."
-    )
+    for name, time in (("live_time", live_time), ("blank_live_time", blank_live_time)):
+        require(time is None or 0 < time < math.inf, f"{name} is {time}. Give seconds.")
     wanted = [table.nuclides()[name] for name in known_names(nuclides)]
     require(bool(wanted), "No nuclide is named. Name one, such as Cs-137.")
     others = [Path(path) for path in (efficiency, blank) if path is not None]
@@ -77,7 +77,7 @@ def concentrations(
     given = None if efficiency is None else read_efficiency(Path(efficiency))
     curves = [_efficiency(counting, given, wanted) for counting in countings]
     background = blank and read_counting(
-        Path(blank), calibration=scale, live_time=live_time, blank=True
+        Path(blank), calibration=scale, live_time=blank_live_time, blank=True
     )
     if background and len(stations := {one.station for one in countings}) > 1:
         raise InputError(
@@ -97,7 +97,7 @@ def concentrations(
         warnings += [f"{blank}: {warning}" for warning in reference.warnings]
         converged &= reference.converged
     frame = pd.DataFrame(rows)
-    inputs = sha256_of([path.absolute() for path in paths + others])
+    inputs = sha256_of(paths + others)
     frame.attrs = {"warnings": warnings, "converged": converged, "inputs": inputs}
     return frame
 

@@ -19,9 +19,10 @@ from jaxrecon.analysis.spread import Spread
 from jaxrecon.io.errors import require
 from jaxrecon.io.spectrum_checks import MIN_CHANNELS
 from jaxrecon.spectrum import published
+from jaxrecon.spectrum.published.build import DEPTH, NUM_SHIFTS
 from jaxrecon.spectrum.response import Response
 
-_NUM_CELLS = 2**10 - 128
+_NUM_CELLS = 2**DEPTH - NUM_SHIFTS
 _CHUNK, _NUM_CHUNKS = 50, 12  # Draws. The first third is burn-in.
 _MAX_EVENTS = 20_000  # More are binned, since a sweep visits every event.
 

@@ -6,7 +6,7 @@ from jaxrecon.activity.peaks import Peaks
 from jaxrecon.analysis.spectra.layout import Layout
 from jaxrecon.analysis.spectra.measured import Measured
 from jaxrecon.analysis.spectra.resolution import find_bumps
-from jaxrecon.analysis.spectra.rough_fit import LENGTHS, MASSES
+from jaxrecon.analysis.spectra.rough_fit import tails_of
 from jaxrecon.spectrum.response import FWHM_PER_SIGMA, Tails, standard_line
 
 _HALF_WIDTH, _NUM_POINTS = 6.0, 24  # In sigmas; and the bins that it is cut into.
@@ -57,7 +57,7 @@ def quick_peaks(measured: Measured, layout: Layout) -> Peaks:
 
 def tails_at(layout: Layout, position: float) -> Tails:
     shape = layout.resolution.shape(float(layout.channel(np.array(position)))).mean
-    return Tails(shape[MASSES], np.exp(shape[LENGTHS]))
+    return tails_of(shape)
 
 
 def _fit(layout: Layout, position: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -112,7 +112,7 @@ class Fit:
 
     @property
     def tails(self) -> Tails:
-        return Tails(self.shape[MASSES], np.exp(self.shape[LENGTHS]))
+        return tails_of(self.shape)
 
     @cached_property
     def sigmas(self) -> np.ndarray:
@@ -291,3 +291,7 @@ class Fit:
             shape=np.clip(self.shape + step[self.shape_rows], *_SHAPE_BOUNDS),
             atoms=np.array(atoms),
         )
+
+
+def tails_of(shape: np.ndarray) -> Tails:
+    return Tails(shape[MASSES], np.exp(shape[LENGTHS]))

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
 from jaxrecon.io.errors import require
+from jaxrecon.spectrum.published.model import ShiftDraw
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Gibbs:
         for name, (least, most) in limits.items():
             value = getattr(self, name)
             require(
-                value is None or least <= value <= most,
+                name != "min_ess" if value is None else least <= value <= most,
                 f"{name} is {value}. Keep it from {least} to {most}.",
             )
         require(
@@ -47,6 +49,6 @@ class Gibbs:
             f'centre is {self.centre!r}. Use "flat", "steps" or a function of energy.',
         )
         require(
-            self.shift in ("uniform", "exact", "fixed"),
+            self.shift in get_args(ShiftDraw),
             f'shift is {self.shift!r}. Use "uniform", "exact" or "fixed".',
         )

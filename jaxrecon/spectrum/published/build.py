@@ -13,6 +13,8 @@ from jaxrecon.spectrum.published.events import Events
 from jaxrecon.spectrum.published.model import Model, ShiftDraw
 from jaxrecon.spectrum.response import Response
 
+DEPTH, NUM_SHIFTS = 10, 128
+
 
 def _require(holds: Any, message: str) -> None:
     if not np.all(holds):
@@ -91,8 +93,8 @@ def build_model(
     centre: Any = None,
     alpha: float = 1.0,
     num_atoms: int = 100,
-    depth: int = 10,
-    num_shifts: int = 128,
+    depth: int = DEPTH,
+    num_shifts: int = NUM_SHIFTS,
     concentration: Any = None,
     shift_draw: str = "uniform",
     nu: tuple[float, float] = (1.0, 1.0),
