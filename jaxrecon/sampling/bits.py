@@ -8,7 +8,7 @@ import jax.random as jr
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
-from jaxrecon.sampling.variates import fence
+from jaxrecon.sampling.xla import fence
 
 
 def draw_bits(key: PRNGKeyArray, *shapes: tuple[int, ...]) -> list[UInt32[Array, "..."]]:

@@ -15,7 +15,7 @@ from jaxrecon.sampling.bits import category, draw_bits, level
 from jaxrecon.sampling.diagnostics import Fault, is_invalid, r_hat
 from jaxrecon.sampling.multiple_try import Evaluate, Points, multiple_try
 from jaxrecon.sampling.proposals import SnookerLine, Subspace
-from jaxrecon.sampling.variates import fence
+from jaxrecon.sampling.xla import fence
 
 type LogDensity = Callable[[Any], Array]
 

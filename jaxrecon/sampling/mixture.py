@@ -10,13 +10,12 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, PRNGKeyArray, Scalar, ScalarLike
 
 from jaxrecon.sampling.bits import category, draw_bits, level
-from jaxrecon.sampling.variates import fence
+from jaxrecon.sampling.xla import einsum, fence
 
 DEGREES_OF_FREEDOM = 4  # Even, so that a chi-squared draw needs no rejection loop.
 PRIOR_SCALE = 0.8  # At which a component is close to the standard normal.
 _UNROLLED_DIMS = 10  # Up to here, written-out sums beat a matrix product and stay exact.
 _NUM_EM_STEPS = 6
-_HIGHEST = jax.lax.Precision.HIGHEST  # A GPU's default TF32 is too coarse for narrow components.
 
 
 class Mixture(NamedTuple):
@@ -39,7 +38,7 @@ class Mixture(NamedTuple):
             return table.at[..., chosen].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
         if dim > _UNROLLED_DIMS:
-            offsets = jnp.einsum("ijk,jn->kin", self.factor, white, precision=_HIGHEST)
+            offsets = einsum("ijk,jn->kin", self.factor, white)
             return own(self.mean).T + offsets[chosen, :, jnp.arange(num_draws)]
         rows = [sum(own(self.factor[i, j]) * white[j] for j in range(i + 1)) for i in range(dim)]
         return own(self.mean).T + jnp.stack(rows, 1)
@@ -56,9 +55,7 @@ class Mixture(NamedTuple):
             square = sum(row**2 for row in rows)
         else:
             offset = position[:, None] - self.mean
-            square = (jnp.einsum("ijk,jk->ik", self.whitener, offset, precision=_HIGHEST) ** 2).sum(
-                0
-            )
+            square = (einsum("ijk,jk->ik", self.whitener, offset) ** 2).sum(0)
         constant = (
             math.lgamma((nu + dim) / 2) - math.lgamma(nu / 2) - dim / 2 * math.log(nu * math.pi)
         )
@@ -104,7 +101,7 @@ def fit_mixture(
         count = membership.sum(1) + 1e-3
         # About the old mean, since raw second moments of a narrow component cancel in float32.
         weighted = membership[:, None] * (with_ones[None, 1:] - old_mean[:, :, None])
-        moments = jnp.einsum("kin,jn->kij", weighted, with_ones, precision=_HIGHEST)
+        moments = einsum("kin,jn->kij", weighted, with_ones)
         moments /= count[:, None, None]
         shift = moments[:, :, 0]
         scatter = moments[:, :, 1:] - shift[:, :, None] * (old_mean + shift)[:, None]

@@ -13,7 +13,7 @@ from jaxrecon.sampling.mixture import Mixture
 from jaxrecon.sampling.multiple_try import Points
 from jaxrecon.sampling.priors import Prior
 from jaxrecon.sampling.product import Product
-from jaxrecon.sampling.variates import fence
+from jaxrecon.sampling.xla import fence
 
 PRIOR_SHARE = 0.05  # Of every fitted reference: no weight can exceed 20 times the likelihood.
 

@@ -8,7 +8,7 @@ import jax.random as jr
 from jax.scipy.stats import norm
 from jaxtyping import Array, Float, PRNGKeyArray, Scalar
 
-from jaxrecon.sampling.variates import fence
+from jaxrecon.sampling.xla import fence
 
 
 @runtime_checkable

@@ -5,33 +5,15 @@ parts cancel on paper, which `jax.random.binomial` does not do.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxrecon.sampling.xla import fence
+
 SMALL_MEAN = 10  # Hörmann's envelope holds from here up.
-
-
-def fence(values: Any) -> Any:
-    """Return the values, having made XLA store them.
-
-    On a CPU it would recompute them in every consumer, often without vector instructions. It drops
-    an `optimization_barrier` before fusing, but keeps a branch that hangs on one.
-    """
-
-    def blank(leaf: Array) -> Array:
-        if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):  # Or it would forget how it is sharded.
-            return jr.wrap_key_data(blank(jr.key_data(leaf)), impl=jr.key_impl(leaf))
-        return jnp.zeros_like(leaf)
-
-    def branch(values: Any) -> Any:
-        hidden = jax.lax.optimization_barrier(jnp.asarray(True))
-        return jax.lax.cond(hidden, lambda x: x, lambda x: jax.tree.map(blank, x), values)
-
-    return jax.lax.platform_dependent(values, cpu=branch, default=lambda x: x)
 
 
 def stirling_error(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

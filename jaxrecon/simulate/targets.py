@@ -11,6 +11,7 @@ from jaxtyping import Array
 from scipy import special, stats
 
 from jaxrecon.sampling import Box, Prior, StandardNormal
+from jaxrecon.sampling.xla import einsum
 
 
 class Target(NamedTuple):
@@ -77,9 +78,7 @@ def correlated_gaussian(dim: int = 30) -> Target:
     quartiles = mean + np.sqrt(variance) * special.ndtri([0.25, 0.5, 0.75])
     return Target(
         StandardNormal(dim),
-        lambda x: (
-            norm.logpdf(jnp.matmul(whitener, x - centre, precision="highest")).sum() + log_scale
-        ),
+        lambda x: norm.logpdf(einsum("ij,j->i", whitener, x - centre)).sum() + log_scale,
         float(stats.multivariate_normal.logpdf(centre, cov=total)),  # pyright: ignore[reportArgumentType]
         lambda x: np.digitize(x[:, 0], quartiles),
         np.full(4, 0.25),

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Scalar
 
-_HIGHEST = jax.lax.Precision.HIGHEST
 _MAX_ITERATIONS, _TOLERANCE = 5000, 1e-4
 
 
@@ -61,12 +60,12 @@ def least_cost(
     fields, measured = fields / scale, jnp.where(squares > 0, measured / level, 0)
     if len(fields) < measured.size:  # What no release can fit would only slow the search.
         basis, triangle = jnp.linalg.qr(fields.T)
-        fields, measured = triangle.T, jnp.matmul(measured, basis, precision=_HIGHEST)
+        fields, measured = triangle.T, measured @ basis
     # Each unknown is in units of its own curvature, since stations' fields differ by decades.
     unit = jax.lax.rsqrt((fields**2).sum(0) + regularisation)
 
     def release(dual: Array) -> Array:
-        return jax.nn.relu(jnp.matmul(fields, unit * dual, precision=_HIGHEST))
+        return jax.nn.relu(fields @ (unit * dual))
 
     def cost(dual: Array) -> Array:
         size = (release(dual) ** 2).sum() + regularisation * ((unit * dual) ** 2).sum()

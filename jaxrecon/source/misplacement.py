@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Float, PRNGKeyArray, Scalar, ScalarLike
 
-from jaxrecon.sampling.variates import fence
+from jaxrecon.sampling.xla import fence
 from jaxrecon.source.priors import is_free
 from jaxrecon.source.releases import Parameters, Priors, Release
 from jaxrecon.source.sensitivity import KM_PER_DEGREE

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Scalar
 
-from jaxrecon.sampling.variates import fence
+from jaxrecon.sampling.xla import fence
 from jaxrecon.source.sensitivity import Sensitivity, Site
 
 

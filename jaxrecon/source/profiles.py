@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxrecon.sampling.xla import einsum
 from jaxrecon.source.releases import LastingRelease, Parameters, Release
 from jaxrecon.source.sensitivity import LookUp, Site
 
-_HIGHEST = jax.lax.Precision.HIGHEST
 _SEGMENT_SPREAD, _PROFILE_SPREAD = 1.5, 3.0  # The sd of the log of the rate.
 
 
@@ -88,13 +88,7 @@ class ProfileRelease(Release):
     def response(
         self, sensitivity: LookUp, site: Site, parameters: Parameters
     ) -> Float[Array, " sample"]:
-        # Within NUTS on a CPU, a matrix product takes five times as long, and a sum over the rows
-        # makes XLA leak gigabytes.
-        def add(total: Array, row: tuple[Array, Array]) -> tuple[Array, None]:
-            return total + row[0] * row[1], None
-
-        rows = self._shares(parameters), self.responses
-        return jax.lax.scan(add, jnp.zeros_like(self.responses[0]), rows)[0]
+        return einsum("i,is->s", self._shares(parameters), self.responses)
 
     def derived(self, parameters: Parameters) -> Parameters:
         running = _running(self._shares(parameters))
@@ -106,7 +100,7 @@ class ProfileRelease(Release):
         return jnp.interp(hours, self.edges, _running(self._shares(parameters)))
 
     def _shares(self, parameters: Parameters) -> Array:
-        process = jnp.matmul(self.basis, parameters["shape"], precision=_HIGHEST)
+        process = einsum("ik,k->i", self.basis, parameters["shape"])
         return jax.nn.softmax(_PROFILE_SPREAD * process + jnp.log(jnp.diff(self.edges)))
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxrecon.sampling.variates import fence
+from jaxrecon.sampling.xla import fence
 from jaxrecon.source.priors import LogNormal
 from jaxrecon.source.releases import Parameters, Priors
 from jaxrecon.source.samples import Samples

@@ -7,7 +7,7 @@ import jax
 from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from jaxrecon.sampling.variates import fence
+from jaxrecon.sampling.xla import fence
 
 
 def as_one_kernel[Result](function: Callable[..., Result], *arguments: Any) -> Result:

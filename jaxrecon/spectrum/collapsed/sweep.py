@@ -10,7 +10,7 @@ import jax.random as jr
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, ScalarLike
 
-from jaxrecon.sampling.variates import fence
+from jaxrecon.sampling.xla import fence
 from jaxrecon.spectrum.collapsed.background import step_tree, trade_with_tree, with_tree
 from jaxrecon.spectrum.collapsed.births import birth_or_death
 from jaxrecon.spectrum.collapsed.model import State, Window

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxrecon.sampling.variates import fence, stirling_error
+from jaxrecon.sampling.variates import stirling_error
+from jaxrecon.sampling.xla import fence
 from jaxrecon.spectrum import tree
 
 

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxrecon.sampling.variates import binomial, fence
+from jaxrecon.sampling.variates import binomial
+from jaxrecon.sampling.xla import fence
 from jaxrecon.spectrum.published.cells import Cells
 from jaxrecon.spectrum.response import Response
 

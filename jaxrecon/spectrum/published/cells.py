@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxrecon.sampling.variates import fence
+from jaxrecon.sampling.xla import fence
 from jaxrecon.spectrum.response import Response
 
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import jax.random as jr
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxrecon.sampling.variates import fence, log_beta
+from jaxrecon.sampling.variates import log_beta
+from jaxrecon.sampling.xla import fence
 from jaxrecon.spectrum.published import background, conditionals
 from jaxrecon.spectrum.published.model import Model, State
 
