@@ -6,7 +6,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from datetime import datetime, time, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -58,22 +58,18 @@ def _rows(sheet: Any) -> Iterator[tuple]:
 
 def _as_text(cell: Any, entry: Any) -> str:
     """`entry` is the same cell as it was typed."""
-    value = cell.value
-    if value is None and cell.data_type == "n" and entry.data_type == "f":
-        return "a formula with no saved result"  # Scripts write those. It must not read as blank.
-    if (
-        isinstance(value, datetime)
-        and value.time() == time()
-        and "h" not in cell.number_format.lower()
-    ):
-        return f"{value:%Y-%m-%d}"
-    if isinstance(value, datetime):  # Excel's days are floats, and miss the second.
-        return f"{value + timedelta(seconds=0.5):%Y-%m-%dT%H:%M:%S}"
+    if (value := cell.value) is None:  # Scripts save formulas alone, which must not read as blank.
+        unsaved = (cell.data_type, entry.data_type) == ("n", "f")
+        return "a formula with no saved result" * unsaved
+    if isinstance(value, datetime):
+        value += timedelta(seconds=0.5)  # Excel's days are floats, and miss the second.
+        is_date = f"{value:%H%M%S}" == "000000" and "h" not in cell.number_format.lower()
+        return f"{value:%Y-%m-%d}" if is_date else f"{value:%Y-%m-%dT%H:%M:%S}"
     if type(value) in (int, float) and re.search(r'(?<![\\"])%', cell.number_format):
         return f"{100 * value:#.10g}%"
     if isinstance(value, float):  # 1.2340 cannot be taken for thousands.
         return re.sub(r"^-?\d{1,3}\.\d{3}$", r"\g<0>0", f"{value:.15g}")
-    return "" if value is None else " ".join(str(value).split())
+    return " ".join(str(value).split())
 
 
 def _too_large(path: Path) -> InputError:
