@@ -11,12 +11,14 @@ from scipy import signal, stats
 
 import jaxrecon
 from jaxrecon import Gibbs, InputError, fit_spectrum
+from jaxrecon.analysis.spectra import auto
 from jaxrecon.analysis.spectra.layout import Layout
 from jaxrecon.analysis.spectra.resolution import learn_resolution
 from jaxrecon.analysis.spectra.rough_fit import REACH
 from jaxrecon.analysis.spectra.window_model import prepare
 from jaxrecon.sampling.diagnostics import effective_sample_size
 from jaxrecon.simulate.spectrum import simulate_spectrum
+from jaxrecon.spectrum import collapsed
 from jaxrecon.spectrum.collapsed.patches import LINE_BINS, patch_start
 from spectrum_calibration import calibration, scored_peaks
 
@@ -336,3 +338,13 @@ def test_a_jump_in_the_channels_width_is_refused():
 def test_events_with_no_clear_line_need_the_resolution():
     with pytest.raises(InputError, match="Give the FWHM"):
         fit_spectrum(events()[:300])
+
+
+@pytest.mark.parametrize(("spacing", "thin"), [(3, 3), (6, 18), (24, 8)])
+def test_an_extended_run_is_thinned_evenly(spacing, thin):
+    earlier = spacing * np.arange(1, 601)
+    calls = np.split(earlier[-1] + thin * np.arange(1, 601), 2)
+    parts = [collapsed.Draws(*[sweeps] * 5) for sweeps in (earlier, *calls)]
+    late = auto._joined(parts, spacing, thin).area - (spacing + thin) * np.arange(1, 601)
+    assert late.min() == 0
+    assert late.max() < max(spacing, thin)

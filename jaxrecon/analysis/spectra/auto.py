@@ -76,7 +76,8 @@ def _run_group(
     abandoned: Event,
     group: range,
 ) -> list[Analysed]:
-    """Each run goes on from where the last ended, is several times as long, and replaces it."""
+    """Each run goes on from where the last ended. The second replaces the first, and later ones
+    extend it, so that it is thinned to as many draws as before."""
     count, budget = settings.num_chains or 4, settings.max_sweeps or _BUDGET
     with _NUMPY:
         models = {index: prepare(layout, spans[index]) for index in group}
@@ -86,12 +87,13 @@ def _run_group(
         for number, start in enumerate(model.starts(count, np.random.default_rng([seed, index])))
     }
     analysed: dict[int, Analysed] = {}
-    spent, thin = 0, 1
+    draws: dict[tuple[int, int], collapsed.Draws] = {}
+    spent, thin, spacing = 0, 1, 0  # The last is the sweeps between the draws that are held.
     while thin and chains:
         windows = {
             i: model.window if spent else model.for_first_run() for i, model in models.items()
         }
-        draws: dict[tuple[int, int], list[collapsed.Draws]] = {name: [] for name in chains}
+        parts = {name: [draws[name]] if spacing else [] for name in chains}
         for _ in range(num_calls):
             if abandoned.is_set():
                 return []
@@ -99,19 +101,20 @@ def _run_group(
                 (stream(seed, *name, spent), windows[name[0]], chains[name]) for name in chains
             ]
             done = _advance(items, np.asarray(thin), batch=1 if on_cpu() else _BATCH)
-            for name, (chains[name], part) in zip(draws, done, strict=True):
-                draws[name].append(part)
+            for name, (chains[name], part) in zip(parts, done, strict=True):
+                parts[name].append(part)
             spent += thin * _CALL_DRAWS
+        draws = {name: _joined(parts.pop(name), spacing, thin) for name in chains}
+        spacing += thin * bool(spent > num_calls * _CALL_DRAWS)
         for index in dict.fromkeys(index for index, _ in draws):
             with _NUMPY:
-                kept = _kept([draws.pop((index, number)) for number in range(count)])
+                kept = _kept([draws[index, number] for number in range(count)])
                 segment = _segment(models[index], kept, spent)
                 analysed[index] = analyse(segment, layout.listed, settings.min_ess)
         chains = {name: chain for name, chain in chains.items() if not analysed[name[0]].converged}
         shortfall = settings.min_ess / min(done.ess for done in analysed.values())
-        wanted = int(thin * np.clip(2.5 * shortfall, 3, 6))
-        left = (budget - spent) // (num_calls * _CALL_DRAWS)
-        thin = 0 if left <= thin else left if left < 3 * wanted else wanted
+        wanted = spacing * np.clip(1.5 * shortfall - 1, 1, 3) or np.clip(2.5 * shortfall, 3, 6)
+        thin = min(int(wanted), (budget - spent) // (num_calls * _CALL_DRAWS))
     return list(analysed.values())
 
 
@@ -124,14 +127,23 @@ def _advance(item: tuple[Array, collapsed.Window, tuple], thin: Array) -> tuple[
     return state[: len(chain)], draws
 
 
-def _kept(by_chain: list[list[Any]]) -> Any:
-    """Each chain's calls joined, less the warm-up and the slots that no atom used."""
-    parts = [part for calls in by_chain for part in calls]
-    used = 1 + max(np.flatnonzero(part.area.any(0)).max(initial=0) for part in parts)
-    parts = [[*(rows[:, :used] for rows in part[:3]), *part[3:]] for part in parts]
-    shape = (len(by_chain), len(by_chain[0]) * _CALL_DRAWS, -1)
-    joined = (np.concatenate(column).reshape(shape) for column in zip(*parts, strict=True))
-    return collapsed.Draws._make(np.ascontiguousarray(column[:, _WARM_UP:]) for column in joined)
+def _joined(parts: list[Any], spacing: int, thin: int) -> Any:
+    """Evenly through one chain's new calls and, if they have a `spacing`, its earlier draws."""
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    if spacing:
+        size = len(parts[0].area)
+        sweeps = np.repeat([spacing, thin], size).cumsum()
+        rows = np.searchsorted(sweeps, (spacing + thin) * np.arange(1, size + 1))
+        columns = [column[rows] for column in columns]
+    return collapsed.Draws._make(columns)
+
+
+def _kept(chains: list[Any]) -> Any:
+    """Over (chain, draw), less the warm-up and the slots that no atom used."""
+    used = 1 + max(np.flatnonzero(chain.area.any(0)).max(initial=0) for chain in chains)
+    chains = [[*(rows[:, :used] for rows in chain[:3]), *chain[3:]] for chain in chains]
+    columns = zip(*chains, strict=True)
+    return collapsed.Draws._make(np.stack([rows[_WARM_UP:] for rows in own]) for own in columns)
 
 
 def _segment(model: Prepared, draws: Any, num_sweeps: int) -> Segment:
